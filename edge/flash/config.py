@@ -33,25 +33,51 @@ def identity(config: Config) -> dict[str, Any]:
         "ca": ssl.PEM_cert_to_DER_cert(pem[0]) if pem and config.tls else None,
         "username": config.username,
         "password": config.password,
+        "link": {"via": "wifi"},
     }
+
+
+def read_link(top: Table, drivers: Drivers) -> dict[str, Any]:
+    """The table [link]. A UART and its pins are claimed in `drivers`."""
+    values = top.get("link", dict) or {}
+    table = Table(Path(f"{top.path}: [link]"), values)
+    table.name = "link"
+    link: dict[str, Any] = {"via": table.choice("via", ("wifi", "serial"), "wifi")}
+    wired = [key for key in ("uart", "tx", "rx", "baud") if key in values]
+    if link["via"] == "serial":
+        link |= drivers.link(table) if wired else {"uart": None}
+    elif wired:
+        raise table.error(f'`{wired[0]}` needs via = "serial"')
+    table.finish()
+    return link
 
 
 def read_board_config(path: Path, ssid: str | None = None, password: str = "") -> BoardConfig:
     """Raises ConfigError. An `ssid` and its `password` replace those of the file."""
     top = Table(path, read_toml(path))
     config = read_identity(top)
+    drivers = Drivers()
+    link = read_link(top, drivers)
     wifi = top.get("wifi", dict) or {}
     if ssid is not None:
         wifi = wifi | {"ssid": ssid, "password": password}
-    if not wifi:
+    settings: dict[str, Any]
+    if link["via"] == "serial":
+        if wifi:
+            raise top.error('a board with via = "serial" uses no Wi-Fi: drop [wifi] and --wifi')
+        # The bridge logs in to the broker, so the board need not hold its password.
+        settings = {"format": 1, "device": config.device, "key": config.key}
+    elif wifi:
+        settings = identity(config) | {"wifi": _wifi(Table(Path(f"{path}: [wifi]"), wifi))}
+    else:
         raise top.error(
-            "a board needs Wi-Fi: give --wifi NAME, or add [wifi] with ssid and password"
+            "a board needs Wi-Fi: give --wifi NAME, or add [wifi] with ssid and password. "
+            'For a board without it, add [link] with via = "serial"'
         )
-    drivers = Drivers()
-    settings: dict[str, Any] = identity(config) | {
+    settings |= {
+        "link": link,
         # Flashed as another device, a board must not run this one's plans.
         "flash": "wellhead-state-" + sha256(config.device.encode()).hexdigest()[:8],
-        "wifi": _wifi(Table(Path(f"{path}: [wifi]"), wifi)),
         "watchdog": top.get("watchdog", bool) is not False,
     }
     for under, read in (("streams", drivers.stream), ("outputs", drivers.output)):

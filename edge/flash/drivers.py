@@ -65,6 +65,13 @@ class Drivers:
         table.finish()
         return options | {"driver": name}
 
+    def link(self, table: Table) -> _Options:
+        """The UART of a serial link, which nothing else may share."""
+        line = self._line(table, shared=False, baud=115_200)
+        if line["baud"] < 9600 or (line["parity"], line["stop_bits"]) != ("none", 1):
+            raise table.error("a link needs 9600 baud or more, no parity and one stop bit")
+        return {key: line[key] for key in ("uart", "tx", "rx", "baud")}
+
     def _pin(self, table: Table, key: str) -> int | str:
         pin: int | str = table.get(key, int, str, required=True)
         if pin != "LED":
@@ -113,12 +120,12 @@ class Drivers:
         edge = table.choice("edge", ("rising", "falling"), "rising")
         return self._contact(table) | {"edge": edge, "rate": self._polled_rate(table, 1)}
 
-    def _line(self, table: Table, shared: bool) -> _Options:
+    def _line(self, table: Table, shared: bool, baud: int = 9600) -> _Options:
         line: _Options = {
             "uart": table.whole("uart", 0, 2),
             "tx": table.whole("tx", 0, _LAST_PIN),
             "rx": table.whole("rx", 0, _LAST_PIN),
-            "baud": table.whole("baud", 300, 1_000_000, 9600),
+            "baud": table.whole("baud", 300, 1_000_000, baud),
             "parity": table.choice("parity", ("none", "even", "odd"), "none"),
             "stop_bits": table.whole("stop_bits", 1, 2, 1),
             "enable": table.get("enable", int) if shared else None,

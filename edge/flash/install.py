@@ -21,7 +21,16 @@ from wellhead.protocol import cbor
 SMALLEST_HEAP_BYTES = 136 << 10
 SETTINGS = "device.cbor"
 KEPT_MAIN = "main.before-wellhead"
-_MAIN = b"from wellhead.edge.micropython.board import boot\n\nboot()\n"
+_MAIN = b"""\
+from wellhead.edge.micropython.board import release, restart, start
+
+try:
+    start().run()
+except Exception as error:
+    restart(error)
+finally:
+    release()
+"""
 _CHUNK_BYTES = 1536
 _STATE_BLOCKS = 12  # left free for plans
 

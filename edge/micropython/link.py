@@ -5,8 +5,8 @@ import gc
 import select
 import socket
 
-from wellhead.edge.agent import heap
 from wellhead.edge.agent.core import LONG_BYTES
+from wellhead.edge.agent.heap import drop_pages
 from wellhead.edge.agent.payload import Payload
 from wellhead.edge.micropython import mqtt
 
@@ -26,14 +26,15 @@ _READS = 32  # in one turn, so that a flood cannot stop the sampling
 
 
 class Link:
-    def __init__(self, config: "dict[str, Any]", agent: "Agent", news: "News", poller: "Any"):
+    def __init__(self, config: "dict[str, Any]") -> None:
         self._config = config
-        self._agent = agent
-        self._news = news
-        self._poller = poller
+        self.name = f"{config['host']}:{config['port']}"
+        self._wifi: Any = None
+        if config.get("wifi"):
+            from wellhead.edge.micropython.wifi import WiFi
+
+            self._wifi = WiFi(config)
         self._buffer = bytearray(512)
-        # Set aside now: later the heap may have no stretch this long.
-        self._inbox = bytearray(min(agent.settings.message_bytes * 2 // 5, 4096))
         self._address: Any = None
         self._socket: Any = None
         self._queue: list[Any] = []  # [bytes to write next, the pieces after them, the payload]
@@ -43,9 +44,27 @@ class Link:
         self._failures = 0
         self._connecting = False
 
+    def attach(self, agent: "Agent", news: "News", poller: "Any") -> None:
+        self._agent = agent
+        self._news = news
+        self._poller = poller
+        # Set aside now: later the heap may have no stretch this long.
+        self._inbox = bytearray(min(agent.settings.message_bytes * 2 // 5, 4096))
+        if self._wifi:
+            self._wifi.say = news.say
+
+    def wait_ms(self, tick_ms: int) -> int:
+        if self._socket is None:
+            return 250
+        return 2 if self.unsent_bytes else max(0, self._pinged_ms + _PING_MS - tick_ms)
+
     def serve(self, tick_ms: int) -> None:
         """Connect, read and keep alive, as far as that can be done at once."""
         try:
+            if self._wifi and not self._wifi.is_up(tick_ms):
+                if self._socket is not None:
+                    raise OSError("there is no network")
+                return
             if self._socket is None:
                 if tick_ms >= self._open_ms:
                     self._open(tick_ms)
@@ -61,10 +80,6 @@ class Link:
                 self._enqueue(mqtt.PING)
         except (OSError, ValueError, MemoryError) as error:
             self._drop(error, tick_ms)
-
-    def lose_network(self, tick_ms: int) -> None:
-        if self._socket is not None:
-            self._drop(OSError("there is no network"), tick_ms)
 
     def _open(self, tick_ms: int) -> None:
         config, agent = self._config, self._agent
@@ -135,7 +150,7 @@ class Link:
         if size > LONG_BYTES:
             self._agent.publisher.release()
             self.send(self._agent.publisher.take(), self._agent.clock.tick_ms)
-            heap.drop_pages()
+            drop_pages()
             gc.collect()
 
     def _allocate(self, size: int) -> "Any":

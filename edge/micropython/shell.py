@@ -1,4 +1,15 @@
-"""Runs the agent on a board: joins it to the ticks, the flash and the broker."""
+"""Runs the agent on a board: joins it to the ticks, the flash and a link.
+
+A link is made before the agent, from the device's settings, and has:
+
+    name                         the other end, for the console
+    attach(agent, news, poller)  once, before the loop starts
+    serve(tick_ms)               each turn: connect, and give the agent what has arrived
+    send(messages, tick_ms)      when the agent has messages
+    unsent_bytes                 the heap that its waiting messages hold
+    wait_ms(tick_ms)             the longest sleep that it allows
+    close(tick_ms)
+"""
 
 import gc
 import os
@@ -13,7 +24,6 @@ from wellhead.edge.agent.news import News
 from wellhead.edge.agent.saves import NewerFormat, decode
 from wellhead.edge.agent.settings import Settings
 from wellhead.edge.micropython.flash import Flash
-from wellhead.edge.micropython.link import Link
 from wellhead.edge.micropython.ticks import Ticks, unix_us
 
 TYPE_CHECKING = False
@@ -21,7 +31,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_LONGEST_WAIT_MS = 100
+_LONGEST_WAIT_MS = 1000
+_TROUBLED_WAIT_MS = 20
 _WATCHING_WAIT_MS = 5
 _FLASH_RETRY_MS = 10_000
 
@@ -36,25 +47,31 @@ def _tell(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-def _driver(options: "dict[str, Any]") -> "Any":
-    return __import__("wellhead.edge.micropython.drivers." + options["driver"], None, None, ["*"])
-
-
 class Shell:
     def __init__(
-        self, config: "dict[str, Any]", is_online: "Callable[[int], bool] | None" = None
+        self,
+        config: "dict[str, Any]",
+        link: "Any",
+        outputs: "dict[str, Any] | None" = None,
+        feed: "Callable[[], None] | None" = None,
     ) -> None:
-        """`is_online` is asked every turn whether there is a network."""
-        # Before anything else can fail, so that the outputs are safe.
-        limits = config.pop("outputs", {})
-        outputs = {name: (_driver(its).make_output(its), its) for name, its in limits.items()}
+        """`feed` is the watchdog's."""
+        self._link, self._feed = link, feed
         heap_bytes = _free_bytes() + gc.mem_alloc()  # type: ignore[attr-defined, unused-ignore]
         settings = Settings(config["device"], config["key"], heap_bytes, struct.calcsize("P"))
         settings.free_bytes = _free_bytes
-        drivers = self._make_drivers(config.pop("streams"), settings.block_samples)
-        watched = any(hasattr(driver, "watched") for driver in drivers.values())
-        self._wait_ms = _WATCHING_WAIT_MS if watched else _LONGEST_WAIT_MS
-        self._is_online = is_online
+        self._wait_ms = _LONGEST_WAIT_MS
+        drivers = {}
+        shared: dict[Any, Any] = {}
+        for name, options in config.pop("streams").items():
+            options["now_us"], options["shared"] = self._now_us, shared
+            options["block_samples"] = settings.block_samples
+            module = "wellhead.edge.micropython.drivers." + options["driver"]
+            driver = drivers[name] = __import__(module, None, None, ["*"]).make(options)
+            driver.units = dict(driver.units)
+            driver.units.update(options.pop("units"))
+            if hasattr(driver, "watched"):
+                self._wait_ms = _WATCHING_WAIT_MS
         self._flash = Flash(config["flash"])
         self._flash_retry_ms = 0
         saved = self._flash.load()
@@ -62,79 +79,80 @@ class Shell:
         self._ticks = Ticks(time.ticks_ms)  # type: ignore[attr-defined, unused-ignore]
         self.agent = Agent(settings, drivers, boot, unix_us(), saved, outputs)
         self.agent.count("damaged_files", self._flash.damaged)
-        self.news = News(self.agent, f"{config['host']}:{config['port']}", _tell)
+        self.news = News(self.agent, link.name, _tell)
         self._poller = select.poll()
-        self._link = Link(config, self.agent, self.news, self._poller)
-
-    def _make_drivers(self, streams: "dict[str, Any]", block_samples: int) -> "dict[str, Any]":
-        drivers = {}
-        shared: dict[Any, Any] = {}
-        for name, options in streams.items():
-            options["now_us"], options["shared"] = self._now_us, shared
-            options["block_samples"] = block_samples
-            driver = drivers[name] = _driver(options).make(options)
-            driver.units = dict(driver.units)
-            driver.units.update(options.pop("units"))
-        return drivers
+        link.attach(self.agent, self.news, self._poller)
 
     def _now_us(self) -> int:
         clock = self.agent.clock
         return clock.now_us + (self._ticks.now_ms() - clock.tick_ms) * 1000
 
     def run(self, tether: "Any" = None) -> None:
-        """Until interrupted, or until the stream `tether` closes."""
+        """Until interrupted, or until the stream `tether` closes.
+
+        The whole turn is written out here, as a call in between would take stack from the rules.
+        """
+        agent, link, now_ms, feed = self.agent, self._link, self._ticks.now_ms, self._feed
         if tether:
             self._poller.register(tether, select.POLLIN)
+        wait_ms = 0
         try:
             while True:
                 try:
-                    if any(event[0] is tether for event in self._poller.poll(self._turn())):
+                    events = self._poller.poll(wait_ms)
+                    if tether and any(event[0] is tether for event in events):
                         break
+                    wait_ms = _TROUBLED_WAIT_MS
+                    link.serve(now_ms())
+                    agent.poll(now_ms(), link.unsent_bytes)
+                    tick_ms = now_ms()
+                    changes = agent.changes()
+                    if changes and tick_ms >= self._flash_retry_ms:
+                        self._save(changes, tick_ms)
+                    messages = agent.messages()
+                    if messages:
+                        link.send(messages, tick_ms)
+                        messages = []  # or they would hold their heap through the next turn
+                    self.news.report()
+                    wait_ms = min(agent.wait_ms(), link.wait_ms(tick_ms), self._wait_ms)
+                    if feed:  # last, so that a loop whose every turn fails restarts the board
+                        feed()
                 except MemoryError:
                     heap.drop_pages()
                     gc.collect()
-                    self.agent.count("memory_errors")
+                    agent.count("memory_errors")
+                    self.news.say("heap", "the board ran out of heap. It goes on.")
+                except RuntimeError as error:
+                    if "recursion" not in str(error):
+                        raise
+                    agent.count("stack_errors")
+                    self.news.say("stack", "the board ran out of stack. It goes on.")
         except KeyboardInterrupt:
             pass
         finally:
-            self.agent.stop()
-        self._save_and_send()
-        self._link.close(self._ticks.now_ms())
+            agent.stop()
+        self._save(agent.changes(), now_ms())
+        link.send(agent.messages(), now_ms())
+        link.close(now_ms())
 
-    def _turn(self) -> int:
-        tick_ms = self._ticks.now_ms()
-        if not self._is_online or self._is_online(tick_ms):
-            self._link.serve(tick_ms)
-        else:
-            self._link.lose_network(tick_ms)
-        self.agent.poll(self._ticks.now_ms(), self._link.unsent_bytes)
-        self._save_and_send()
-        self.news.report()
-        return min(self.agent.wait_ms(), 2 if self._link.unsent_bytes else self._wait_ms)
-
-    def _save_and_send(self) -> None:
-        agent, tick_ms = self.agent, self._ticks.now_ms()
-        changes = agent.changes()
-        if changes and tick_ms >= self._flash_retry_ms:
-            try:
-                self._flash.commit(changes)
-                agent.committed()
-            except OSError as error:
-                self._flash_retry_ms = tick_ms + _FLASH_RETRY_MS
-                agent.count("disk_errors")
-                self.news.say("disk", f"cannot write to flash: {error}")
-        self._link.send(agent.messages(), tick_ms)
-
-
-def read_settings(path: str) -> "dict[str, Any]":
-    with open(path, "rb") as file:
-        return decode(path, file.read())
+    def _save(self, changes: "dict[str, list[bytes] | None]", tick_ms: int) -> None:
+        try:
+            self._flash.commit(changes)
+            self.agent.committed()
+        except OSError as error:
+            self._flash_retry_ms = tick_ms + _FLASH_RETRY_MS
+            self.agent.count("disk_errors")
+            self.news.say("disk", f"cannot write to flash: {error}")
 
 
 def main(path: str, tethered: bool = False) -> None:
-    """Run the device that the CBOR file describes. Tethered, it ends with its standard input."""
+    """Run a device on the Unix port. Tethered, it ends with its standard input."""
+    from wellhead.edge.micropython.link import Link
+
     try:
-        shell = Shell(read_settings(path))
+        with open(path, "rb") as file:
+            config = decode(path, file.read())
+        shell = Shell(config, Link(config))
     except NewerFormat as error:
         _tell(str(error))
         sys.exit(2)

@@ -2,33 +2,46 @@
 
 import sys
 
-from machine import WDT, Timer
+import machine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _PATIENCE_S = 30  # looking up a name can hold the loop for half of this
 _RP2_LONGEST_MS = 8000
+_running: "list[Any]" = []  # the watchdog, and on rp2 the timer that feeds it
 
 
-class Watchdog:
-    def __init__(self) -> None:
-        self._left_s = _PATIENCE_S
-        self._timer: Timer | None = None
-        if sys.platform == "rp2":
-            # Its watchdog cannot wait so long, so a timer feeds it while there is patience left.
-            self._dog = WDT(timeout=_RP2_LONGEST_MS)
-            self._timer = Timer(-1)
-            self._timer.init(mode=Timer.PERIODIC, period=1000, callback=self._second)
-        else:
-            self._dog = WDT(timeout=1000 * _PATIENCE_S)
+def start() -> "Callable[[], None]":
+    """Gives the function to call at each turn of the loop."""
+    is_rp2 = sys.platform == "rp2"
+    dog = machine.WDT(timeout=_RP2_LONGEST_MS if is_rp2 else 1000 * _PATIENCE_S)
+    _running.append(dog)
+    if not is_rp2:
+        return dog.feed
+    left_s = _PATIENCE_S
 
-    def _second(self, _: "Any") -> None:
-        if self._left_s > _RP2_LONGEST_MS // 1000:
-            self._left_s -= 1
-            self._dog.feed()
+    def second(_: "Any") -> None:
+        nonlocal left_s
+        if left_s > _RP2_LONGEST_MS // 1000:
+            left_s -= 1
+            dog.feed()
 
-    def feed(self) -> None:
-        self._left_s = _PATIENCE_S
-        self._dog.feed()
+    def feed() -> None:
+        nonlocal left_s
+        left_s = _PATIENCE_S
+        dog.feed()
+
+    # Its watchdog cannot wait so long, so a timer feeds it while there is patience left.
+    timer = machine.Timer(-1)
+    timer.init(mode=machine.Timer.PERIODIC, period=1000, callback=second)
+    _running.append(timer)
+    return feed
+
+
+def stop() -> None:
+    if _running and sys.platform == "rp2":
+        _running[-1].deinit()
+    _running.clear()

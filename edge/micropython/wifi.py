@@ -1,6 +1,9 @@
 """Joins the Wi-Fi network, and joins it again with backoff. Sampling goes on meanwhile."""
 
+import machine
 import network
+
+from wellhead.edge.micropython.ticks import unix_us
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,16 +13,27 @@ if TYPE_CHECKING:
 _JOIN_MS = 15_000
 _FIRST_PAUSE_MS = 1000
 _LONGEST_PAUSE_MS = 60_000
+_NTP_RETRY_MS = 60_000
 
 
 class WiFi:
-    def __init__(self, options: "dict[str, Any]", say: "Callable[[str, str], None]") -> None:
-        self._options = options
-        self._say = say
+    say: "Callable[[str, str], None]"  # the link sets it, once there is an agent
+
+    def __init__(self, config: "dict[str, Any]") -> None:
+        # A board wakes in 2000 or 2021, when no certificate was valid yet.
+        if unix_us() < config["flashed_s"] * 1_000_000:
+            machine.RTC().datetime(tuple(config["flashed_on"]))
+        self._options = config["wifi"]
+        self._ntp = self._options["ntp"]
+        self._ntp_due_ms = 0
         self._station: Any = None
         self._joining = self._up = False
         self._due_ms = 0
         self._pause_ms = _FIRST_PAUSE_MS
+        try:
+            self._switch_on()
+        except (OSError, RuntimeError):  # joining tries again, and says why it cannot
+            pass
 
     def is_up(self, tick_ms: int) -> bool:
         """Call it every turn: it does the joining too."""
@@ -29,26 +43,40 @@ class WiFi:
                 self._change(up, tick_ms)
         except (OSError, RuntimeError) as error:  # an ESP32 raises both
             self._pause(tick_ms, repr(error))
+        if self._ntp and self._up and tick_ms >= self._ntp_due_ms:
+            self._ntp_due_ms = tick_ms + _NTP_RETRY_MS
+            self._set_calendar()
         return self._up
+
+    def _set_calendar(self) -> None:
+        """Only for judging certificates. Events get their time from the aggregator."""
+        import ntptime
+
+        ntptime.host = self._ntp
+        try:
+            ntptime.settime()
+            self._ntp = None
+        except (OSError, OverflowError) as error:
+            self.say("ntp", f"no time from {self._ntp}: {error}")
 
     def _change(self, up: bool, tick_ms: int) -> None:
         if up:
             self._up, self._joining, self._pause_ms = True, False, _FIRST_PAUSE_MS
-            self._say("wifi", "joined " + self._options["ssid"])
+            self.say("wifi", "joined " + self._options["ssid"])
         elif self._up or self._joining:
             self._give_up(tick_ms)
         else:
-            self._join()
+            self._switch_on()
+            self._station.connect(self._options["ssid"], self._options["password"])
             self._joining, self._due_ms = True, tick_ms + _JOIN_MS
 
-    def _join(self) -> None:
+    def _switch_on(self) -> None:
         if self._options["country"]:
             network.country(self._options["country"])
         station = network.WLAN(network.STA_IF)
         station.active(True)
         station.config(pm=network.WLAN.PM_NONE)  # a dozing radio delays leases and acks
         self._station = station
-        station.connect(self._options["ssid"], self._options["password"])
 
     def _give_up(self, tick_ms: int) -> None:
         station: network.WLAN = self._station
@@ -67,4 +95,4 @@ class WiFi:
         self._up = self._joining = False
         self._due_ms = tick_ms + self._pause_ms
         self._pause_ms = min(2 * self._pause_ms, _LONGEST_PAUSE_MS)
-        self._say("wifi", f"no Wi-Fi {self._options['ssid']}: {cause}. Trying again.")
+        self.say("wifi", f"no Wi-Fi {self._options['ssid']}: {cause}. Trying again.")

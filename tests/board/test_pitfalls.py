@@ -232,7 +232,7 @@ def test_a_picos_watchdog_is_fed_through_a_wait_but_not_for_ever(board):
     board.start(COUNTER)
     board.do(
         "import wellhead.edge.micropython.watchdog as w;"
-        "w.sys = type('Sys', (), {'platform': 'rp2'}); time.dog = w.Watchdog()"
+        "w.sys = type('Sys', (), {'platform': 'rp2'}); time.dog = w.start()"
     )
     starved = "(time.run_to(time.now_us + 20_000_000), time.now_us - machine.WDT.fed_us > 8e6)[1]"
     assert board.value(f"[machine.WDT.timeout_ms, {starved}, {starved}]") == [8000, False, True]

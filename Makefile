@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-board test-cluster lint soak trials fuzz check-arm bench scale clean
+.PHONY: install demo test test-board test-firmware test-cluster lint soak trials fuzz check-arm bench scale clean
 
 install: $(INSTALLED)
 
@@ -20,7 +20,8 @@ demo: $(INSTALLED)
 	$(BIN)/wellhead demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --ignore tests/board --ignore tests/cluster $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 \
+		--ignore tests/board --ignore tests/cluster --ignore tests/firmware $(PYTEST_FLAGS)
 
 # The cases run on the 32-bit interpreter, where floats agree to four digits.
 test-board: $(INSTALLED) .tools/stubs-rp2 .tools/stubs-esp32
@@ -28,6 +29,12 @@ test-board: $(INSTALLED) .tools/stubs-rp2 .tools/stubs-esp32
 	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/board $(PYTEST_FLAGS)
 	WELLHEAD_MICROPYTHON=.tools/micropython32 WELLHEAD_CASE_TOLERANCE=1e-4 \
 		$(BIN)/pytest --numprocesses 2 tests/test_cases.py -k micropython $(PYTEST_FLAGS)
+
+# MicroPython's own rp2 firmware, in an emulator.
+test-firmware: $(INSTALLED)
+	tools/install-packages $$(sed -n '/^# Any MicroPython/,/^$$/p; /^# The firmware/,/^$$/p' tools/packages.txt | sed 's/#.*//')
+	tools/build-firmware
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/firmware $(PYTEST_FLAGS)
 
 .tools/stubs-%: | $(INSTALLED)
 	rm -rf $@.partial

@@ -1,0 +1,3 @@
+# ruff: noqa: F821
+include("$(PORT_DIR)/boards/manifest.py")
+module("ssl.py")

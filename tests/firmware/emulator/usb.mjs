@@ -15,6 +15,7 @@ export class Usb extends RPUSBController {
     this.readDelayMicroseconds = PACKET_NANOS / 1000;
     this.frame = chip.clock.createAlarm(() => this.startFrame());
     this.sent = chip.clock.createAlarm(() => this.finishSending());
+    this.quiet = chip.clock.createAlarm(() => this.suspend());
     this.onUSBEnabled = () => {
       this.isEnabled = true;
       this.update();
@@ -58,16 +59,25 @@ export class Usb extends RPUSBController {
   unplug() {
     this.port.incoming.length = 0;
     if (!this.host) return;
+    this.countFrames();
     Object.assign(this, { host: null, isOpen: false, onEndpointRead: null, onEndpointWrite: null, onResetReceived: null });
+    this.quiet.schedule(3e6);
+  }
+
+  suspend() {
+    if (this.host) return;
     this.sieStatus |= SUSPENDED;
     this.sieStatusUpdated();
+  }
+
+  countFrames() {
+    if (this.host) this.sofFrameNumber = Math.floor(this.rp2040.clock.nanos / 1e6) % 2048;
   }
 
   startFrame() {
     if (!(this.intEnable & SOF)) return;
     this.frame.schedule(1e6);
     if (!this.host) return;
-    this.sofFrameNumber++;
     this.intRaw |= SOF;
     this.checkInterrupts();
   }
@@ -107,6 +117,7 @@ export class Usb extends RPUSBController {
 
   readUint32(offset) {
     if (offset === SOF_RD) {
+      this.countFrames();
       this.intRaw &= ~SOF;
       this.checkInterrupts();
     }

@@ -4,7 +4,7 @@ import { BasePeripheral } from "./library.mjs";
 function after(object, method, action) {
   const first = object[method].bind(object);
   object[method] = (offset, value) => {
-    first(offset, value >>> 0); // counts and addresses have no sign
+    first(offset, value);
     action(offset, value >>> 0);
   };
 }
@@ -13,7 +13,8 @@ function patchDma({ dma }) {
   const [CHAN_ABORT, BUSY] = [0x444, 1 << 24];
   const read = dma.readUint32.bind(dma);
   dma.readUint32 = (offset) => (offset === CHAN_ABORT ? 0 : read(offset));
-  after(dma, "writeUint32", () => {});
+  const write = dma.writeUint32.bind(dma);
+  dma.writeUint32 = (offset, value) => write(offset, value >>> 0); // counts and addresses have no sign
   for (const channel of dma.channels) {
     after(channel, "start", () => channel.transCount || (channel.ctrl &= ~BUSY));
     after(channel, "abort", () => (channel.transCount = 0));
@@ -48,9 +49,17 @@ function addRandomBit(chip, random) {
   oscillator.readUint32 = (offset) => (offset === 0x1c ? +(random() < 0.5) : 0xffffffff);
 }
 
+/** A soft reset stops the second core, and waits for it to answer with a zero. */
+function addSecondCore({ sio }) {
+  const answers = { 0x50: 3, 0x58: 0 };
+  const read = sio.readUint32.bind(sio);
+  sio.readUint32 = (offset) => answers[offset] ?? read(offset);
+}
+
 export function patch(chip, random) {
   patchDma(chip);
   patchTimer(chip);
   patchResets(chip);
   addRandomBit(chip, random);
+  addSecondCore(chip);
 }

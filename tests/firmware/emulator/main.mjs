@@ -4,6 +4,8 @@ import fs from "node:fs";
 import { Board } from "./board.mjs";
 import { SIGNALS } from "./wiring.mjs";
 
+process.env.TZ = "UTC"; // rp2040js keeps the chip's calendar in local time
+
 const chunk = Buffer.alloc(1 << 16);
 let unread = "";
 

@@ -5,6 +5,7 @@ from hashlib import sha256
 PREFIX = "wellhead/"
 SHARDS = 64
 ALL_UP = "wellhead/up/+/+"
+ALL_BLOCKS = "wellhead/blocks/+"
 MAX_DEVICE_BYTES = 64
 
 
@@ -27,6 +28,11 @@ def up(device: str) -> str:
 
 def down(device: str) -> str:
     return "wellhead/down/" + device
+
+
+def blocks(device: str) -> str:
+    """Where a board sends the fast signals that it publishes, packed."""
+    return "wellhead/blocks/" + device
 
 
 def shard_filter(number: int) -> str:

@@ -6,14 +6,14 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from wellhead.edge.flash.sampling import FAST_HZ
 from wellhead.edge.pi.config import read_limits
 from wellhead.edge.pi.registers import read_registers
 from wellhead.edge.pi.table import Table
 
 _Options = dict[str, Any]
 _LAST_PIN = 54
-_TIMERS = 4  # of an ESP32
-_TOP_TIMER_HZ = 20_000
+_TOP_ADC_HZ = 20_000
 _TOP_POLLED_HZ = 100
 
 
@@ -25,7 +25,6 @@ class Drivers:
         self.sources: dict[str, Path] = {}
         self._pins: dict[int | str, str] = {}
         self._lines: dict[int, tuple[str, bool, _Options]] = {}
-        self._timers = 0
 
     def stream(self, table: Table) -> _Options:
         readers = {
@@ -91,18 +90,15 @@ class Drivers:
 
     def _adc(self, table: Table) -> _Options:
         rate = table.rate(required=True) or 1
-        if rate > _TOP_TIMER_HZ or (rate >= 20 and rate != int(rate)):
-            raise table.error(f"from 20 Hz on, `rate` must be whole, and at most {_TOP_TIMER_HZ}")
-        if rate >= 20:
-            self._timers += 1
-        if self._timers > _TIMERS:
-            raise table.error(f"at most {_TIMERS} `adc` streams can run at 20 Hz or more")
+        if rate > _TOP_ADC_HZ or (rate >= FAST_HZ and rate != int(rate)):
+            raise table.error(
+                f"from {FAST_HZ} Hz on, `rate` must be whole, and at most {_TOP_ADC_HZ}"
+            )
         scale = table.number("scale")
         return {
             "pin": self._pin(table, "pin"),
             "rate": rate,
-            "timer": self._timers - 1,
-            "scale": (1 if scale is None else scale) / 65535,
+            "scale": 1 if scale is None else scale,
             "offset": table.number("offset") or 0,
         }
 
@@ -168,7 +164,8 @@ class Drivers:
             raise table.error(f"{path} defines no `{function}`; name the right one with `function`")
         module = "wellhead.user.m" + sha256(path.read_bytes()).hexdigest()[:8]
         self.sources[module] = path
-        return {"module": module, "function": function}
+        names_adc = "ADC" in ast.dump(tree)
+        return {"module": module, "function": function, "names_adc": names_adc}
 
     def _sensor(self, table: Table) -> _Options:
         fields = table.get("fields", list)

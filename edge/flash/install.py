@@ -15,6 +15,7 @@ from pathlib import Path
 from wellhead.edge.flash.config import BoardConfig
 from wellhead.edge.flash.image import Compiler, build_image
 from wellhead.edge.flash.port import Repl
+from wellhead.edge.flash.sampling import with_samplers
 from wellhead.edge.flash.target import PROBE, FlashError, Target, read_probe
 from wellhead.protocol import cbor
 
@@ -100,7 +101,8 @@ def files_for(config: BoardConfig, target: Target, now: datetime) -> dict[str, b
         "flashed_s": int(day.timestamp()),
         "flashed_on": [day.year, day.month, day.day, day.weekday(), day.hour, day.minute, 0, 0],
     }
-    return files | {SETTINGS: cbor.dumps(config.settings | calendar), "main.py": _MAIN}
+    settings = with_samplers(config.settings, target) | calendar
+    return files | {SETTINGS: cbor.dumps(settings), "main.py": _MAIN}
 
 
 def _digest(data: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Checks that a board has the pins that its device file names, and that they can do their jobs."""
+"""Checks that a board has the pins that its device file names, and can do what it asks of them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any
 
 from wellhead.edge.flash.chips import Chip, ask_chip, pwm_slice
 from wellhead.edge.flash.port import Repl
+from wellhead.edge.flash.sampling import rate_faults
 from wellhead.edge.flash.target import FlashError, Target
 
 
@@ -27,16 +28,15 @@ def check_board(settings: dict[str, Any], target: Target, repl: Repl) -> None:
     """Raises FlashError with every fault that it finds. No pin is driven or set up."""
     uses = list(_uses(settings))
     chip = ask_chip(target, repl) if uses else None
-    if chip:
-        has_wifi = settings.get("link", {}).get("via") != "serial"
-        faults = list(_Wiring(chip, uses, has_wifi).faults())
-        if faults:
-            listed = "".join(f"\n  {fault}" for fault in faults)
-            raise FlashError(f"the device file does not suit this board, {target.name}:{listed}")
+    faults = list(_Wiring(chip, uses, settings["link"]["via"] == "wifi").faults()) if chip else []
+    faults += rate_faults(settings, target)
+    if faults:
+        listed = "".join(f"\n  {fault}" for fault in faults)
+        raise FlashError(f"the device file does not suit this board, {target.name}:{listed}")
 
 
 def _uses(settings: dict[str, Any]) -> Iterator[_Use]:
-    if settings.get("link", {}).get("uart") is not None:
+    if settings["link"].get("uart") is not None:
         yield from _line_uses("[link]", settings["link"])
     lines = []
     for name, options in settings["streams"].items():

@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 
 _LONGEST_WAIT_MS = 1000
 _TROUBLED_WAIT_MS = 20
-_WATCHING_WAIT_MS = 5
 _FLASH_RETRY_MS = 10_000
 
 
@@ -60,18 +59,16 @@ class Shell:
         heap_bytes = _free_bytes() + gc.mem_alloc()  # type: ignore[attr-defined, unused-ignore]
         settings = Settings(config["device"], config["key"], heap_bytes, struct.calcsize("P"))
         settings.free_bytes = _free_bytes
-        self._wait_ms = _LONGEST_WAIT_MS
+        self._poller = select.poll()
         drivers = {}
         shared: dict[Any, Any] = {}
         for name, options in config.pop("streams").items():
             options["now_us"], options["shared"] = self._now_us, shared
-            options["block_samples"] = settings.block_samples
+            options["block_samples"], options["poller"] = settings.block_samples, self._poller
             module = "wellhead.edge.micropython.drivers." + options["driver"]
             driver = drivers[name] = __import__(module, None, None, ["*"]).make(options)
             driver.units = dict(driver.units)
             driver.units.update(options.pop("units"))
-            if hasattr(driver, "watched"):
-                self._wait_ms = _WATCHING_WAIT_MS
         self._flash = Flash(config["flash"])
         self._flash_retry_ms = 0
         saved = self._flash.load()
@@ -80,7 +77,6 @@ class Shell:
         self.agent = Agent(settings, drivers, boot, unix_us(), saved, outputs)
         self.agent.count("damaged_files", self._flash.damaged)
         self.news = News(self.agent, link.name, _tell)
-        self._poller = select.poll()
         link.attach(self.agent, self.news, self._poller)
 
     def _now_us(self) -> int:
@@ -95,7 +91,8 @@ class Shell:
         agent, link, now_ms, feed = self.agent, self._link, self._ticks.now_ms, self._feed
         if tether:
             self._poller.register(tether, select.POLLIN)
-        wait_ms = 0
+        # DMA outlives a soft reset, and would write into the next program's heap.
+        wait_ms, to_stop = 0, list(agent.sampler.drivers.values()) + [agent]
         try:
             while True:
                 try:
@@ -114,7 +111,7 @@ class Shell:
                         link.send(messages, tick_ms)
                         messages = []  # or they would hold their heap through the next turn
                     self.news.report()
-                    wait_ms = min(agent.wait_ms(), link.wait_ms(tick_ms), self._wait_ms)
+                    wait_ms = min(agent.wait_ms(), link.wait_ms(tick_ms), _LONGEST_WAIT_MS)
                     if feed:  # last, so that a loop whose every turn fails restarts the board
                         feed()
                 except MemoryError:
@@ -130,7 +127,14 @@ class Shell:
         except KeyboardInterrupt:
             pass
         finally:
-            agent.stop()
+            while to_stop:  # the agent first, which makes the outputs safe
+                try:
+                    to_stop[-1].stop()
+                except KeyboardInterrupt:  # tools send Ctrl-C more than once
+                    continue
+                except Exception as error:
+                    sys.print_exception(error)
+                to_stop.pop()
         self._save(agent.changes(), now_ms())
         link.send(agent.messages(), now_ms())
         link.close(now_ms())

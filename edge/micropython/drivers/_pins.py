@@ -1,5 +1,7 @@
 """Opening pins and serial ports, as the rp2 and esp32 ports both do it."""
 
+import sys
+
 from machine import UART, Pin
 
 TYPE_CHECKING = False
@@ -13,8 +15,32 @@ def input_pin(options: "dict[str, Any]") -> Pin:
     return Pin(options["pin"], Pin.IN, Pin.PULL_UP if options["pull"] == "up" else Pin.PULL_DOWN)
 
 
+def analogue_pin(number: int) -> "Any":
+    """Gives the function that reads it, from 0 to 65535."""
+    from machine import ADC  # only now, since `_shared_adc` may have replaced it
+
+    adc = ADC(Pin(number))
+    if sys.platform == "esp32":
+        adc.init(atten=ADC.ATTN_11DB)  # else the range ends near 1 V
+    return adc.read_u16
+
+
+def on_edges(pin: Pin, trigger: int, handler: "Any") -> None:
+    """The handler may not allocate. Only rp2 can run it during a garbage collection."""
+    if sys.platform == "rp2":
+        pin.irq(handler=handler, trigger=trigger, hard=True)
+    else:
+        pin.irq(handler=handler, trigger=trigger)
+
+
+def arrived(port: UART, most: int) -> bytes:
+    """Asked for more than it has, a port waits for as long as bytes keep coming."""
+    count = min(port.any(), most)
+    return (port.read(count) or b"") if count else b""
+
+
 def serial_port(line: "dict[str, Any]") -> UART:
-    """Reads never wait. The buffer holds a second of 9600 baud."""
+    """The buffer holds a second of 9600 baud."""
     return UART(
         line["uart"],
         baudrate=line["baud"],

@@ -1,5 +1,7 @@
 """`gpio`: a digital input, as an event for its first level and each change; or a digital output."""
 
+import io
+import select
 import time
 from array import array
 
@@ -9,7 +11,7 @@ from wellhead.edge.agent.codecs.debounce import Debouncer
 from wellhead.edge.agent.driver import Driver
 from wellhead.edge.agent.output import Output
 from wellhead.edge.micropython.drivers._opened import Opened
-from wellhead.edge.micropython.drivers._pins import input_pin
+from wellhead.edge.micropython.drivers._pins import input_pin, on_edges
 from wellhead.edge.micropython.drivers._watched import Watched
 
 TYPE_CHECKING = False
@@ -17,49 +19,77 @@ if TYPE_CHECKING:
     from typing import Any
 
 _EDGES = 32
+_POLL = 3  # the request with which a poller asks a stream whether it is ready
+
+
+class _Edges(io.IOBase):
+    """What the pin's interrupt has seen. While there is something, a poller finds it readable."""
+
+    def __init__(self, level: int) -> None:
+        self.ticks: Any = array("i", range(_EDGES))
+        self.levels = bytearray(_EDGES)
+        self.head = self.tail = self.missed = self.too_short = 0
+        self._level = level
+
+    def note(self, pin: Pin) -> None:
+        head, level = self.head, pin.value()
+        if (head + 1) % _EDGES == self.tail:
+            self.missed += 1
+        else:
+            self.too_short += level == self._level  # it went and came back before we could look
+            self.ticks[head], self.levels[head] = time.ticks_ms(), level
+            self.head = (head + 1) % _EDGES
+        self._level = level
+
+    def ioctl(self, request: int, flags: int) -> int:
+        if request != _POLL:
+            return -1
+        return flags if self.head != self.tail else 0
 
 
 class Input(Watched):
     fields = ["value"]
-    _pin: "Pin | None" = None
+    _pin: "Any" = None
 
     def open(self) -> None:
-        self._ticks: Any = array("i", [0] * _EDGES)
-        self._levels = bytearray(_EDGES)
-        self._head = self._tail = self._missed = self._told = 0
-        self._pin = pin = input_pin(self.options)
-        self._debouncer = Debouncer(self.options["debounce_ms"] * 1000, self._is_on(pin.value()))
+        pin = input_pin(self.options)
+        level = pin.value()
+        self._edges, self._told = _Edges(level), 0
+        self._debouncer = Debouncer(self.options["debounce_ms"] * 1000, self._is_on(level))
         self.give(self.now_us(), {"value": self._debouncer.level})
-        pin.irq(handler=self._edge, trigger=Pin.IRQ_RISING | Pin.IRQ_FALLING)
+        self.options["poller"].register(self._edges, select.POLLIN)
+        self._pin = pin
+        on_edges(pin, Pin.IRQ_RISING | Pin.IRQ_FALLING, self._edges.note)
 
     def close(self) -> None:
         if self._pin:
             self._pin.irq(handler=None)
+            self.options["poller"].unregister(self._edges)
+            self._pin = None
 
     def _is_on(self, level: int) -> bool:
         return bool(bool(level) != self.options["invert"])
 
-    def _edge(self, pin: Pin) -> None:
-        head = self._head
-        if (head + 1) % _EDGES == self._tail:
-            self._missed += 1
-        else:
-            self._ticks[head], self._levels[head] = time.ticks_ms(), pin.value()
-            self._head = (head + 1) % _EDGES
+    def is_stirred(self) -> bool:
+        return self._edges.head != self._edges.tail
 
     def look(self, now_us: int) -> None:
-        t = now_us
-        while self._tail != self._head:
-            age_ms = time.ticks_diff(time.ticks_ms(), self._ticks[self._tail])
-            t = now_us - 1000 * age_ms
-            self._see(t, self._levels[self._tail])
-            self._tail = (self._tail + 1) % _EDGES
-        missed = self._missed
+        edges, ticks, t = self._edges, time.ticks_ms(), now_us
+        # Only as far as they go now, or a fast signal would keep us here.
+        head, level = edges.head, self._pin.value()
+        is_current = head == edges.head
+        while edges.tail != head:
+            t = now_us - 1000 * max(0, time.ticks_diff(ticks, edges.ticks[edges.tail]))
+            self._see(t, edges.levels[edges.tail])
+            edges.tail = (edges.tail + 1) % _EDGES
+        # With `debounce`, pulses that are too short to see are expected.
+        missed = edges.missed + (0 if self.options["debounce_ms"] else edges.too_short)
         if missed != self._told:
             self.lose(t, now_us, missed - self._told)
             self._told = missed
-        if self._pin:  # also makes up for an edge that was missed
-            self._see(now_us, self._pin.value())
+        if is_current:  # also makes up for an edge that was missed
+            self._see(now_us, level)
+        self.wake_us = self._debouncer.due()
 
     def _see(self, t: int, level: int) -> None:
         for when, on in self._debouncer.edge(t, self._is_on(level)):

@@ -6,12 +6,14 @@ from machine import Pin
 
 from wellhead.edge.agent.codecs import modbus
 from wellhead.edge.agent.driver import Driver
-from wellhead.edge.micropython.drivers._pins import serial_port
+from wellhead.edge.micropython.drivers._pins import arrived, serial_port
 from wellhead.edge.micropython.drivers._watched import Watched
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+_SOON_MS, _SELDOM_MS = 5, 50  # between looks for a reply
 
 
 class _Line:
@@ -29,11 +31,18 @@ class _Line:
     def _wait(self, wait_ms: int) -> None:
         self._since, self._wait_ms = time.ticks_ms(), wait_ms
 
-    def is_waiting(self) -> bool:
-        return 0 <= time.ticks_diff(time.ticks_ms(), self._since) < self._wait_ms
+    def left_ms(self) -> int:
+        """Until a reply is given up, or the line may be used again."""
+        waited_ms = time.ticks_diff(time.ticks_ms(), self._since)
+        return self._wait_ms - waited_ms if 0 <= waited_ms < self._wait_ms else 0
+
+    def pause_ms(self) -> int:
+        """Until the next look for a reply: when it could be whole, and then ever less often."""
+        waited_ms = time.ticks_diff(time.ticks_ms(), self._since)
+        return max(self._travel_ms - waited_ms, min(waited_ms // 2, _SELDOM_MS)) + _SOON_MS
 
     def ask(self, request: bytes, reply_bytes: int, timeout_ms: int) -> None:
-        self._port.read()
+        arrived(self._port, 1024)
         if self._enable:
             self._enable.value(1)
         self._port.write(request)
@@ -43,14 +52,16 @@ class _Line:
             time.sleep_us(self._byte_us)
             self._enable.value(0)
         self._request, self._received = request, b""
-        self._wait(timeout_ms + (len(request) + reply_bytes) * self._byte_us // 1000)
+        self._travel_ms = (len(request) + reply_bytes) * self._byte_us // 1000
+        self._wait(timeout_ms + self._travel_ms)
 
     def reply(self, timeout_ms: int) -> "bytes | None":
         """The reply's data, or None while it may still come. Raises ValueError."""
-        self._received += self._port.read(256) or b""
+        is_late = not self.left_ms()
+        self._received += arrived(self._port, 256)
         try:
             data = modbus.rtu_reply(self._request, self._received)
-            if data is None and not self.is_waiting():
+            if data is None and is_late:
                 raise ValueError("no reply in time")
         except ValueError:
             self._wait(timeout_ms)  # a late reply must not pass for the next one
@@ -75,7 +86,7 @@ class Poller(Watched):
         self._line = shared[line["uart"]]
         self._next_us = self.now_us()
         self._reads: list[Any] = []  # what is left of this round
-        self._asked = False
+        self._asked = self._is_queued = False
 
     def close(self) -> None:
         if self._line and self in self._line.turns:
@@ -85,16 +96,24 @@ class Poller(Watched):
         line = self._line
         if not self._reads and now_us >= self._next_us:
             self._begin_round(now_us)
-        if not self._reads or line.turns[0] is not self:
-            return
         if self._asked:
             self._listen(now_us)
-        elif not line.is_waiting():
+        if not self._reads:
+            self.wake_us = max(self._next_us, now_us + 1000)
+            return
+        is_my_turn = line.turns[0] is self
+        if is_my_turn and not (self._asked or line.left_ms()):
             function, first, count, _ = self._reads[0]
             request = modbus.rtu_request(self.options["unit"], function, first, count)
             reply_bytes = 5 + (2 * count if function > 2 else count // 8 + 1)
             line.ask(request, reply_bytes, self.options["timeout_ms"])
             self._asked = True
+        pause_ms = min(line.left_ms(), line.pause_ms()) if self._asked else line.left_ms()
+        self.wake_us = now_us + 1000 * max(pause_ms, 1 if is_my_turn else _SELDOM_MS)
+        self._is_queued = not is_my_turn
+
+    def is_stirred(self) -> bool:
+        return self._is_queued and self._line.turns[0] is self
 
     def _begin_round(self, now_us: int) -> None:
         missed = (now_us - self._next_us) // self._period_us

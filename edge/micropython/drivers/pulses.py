@@ -1,12 +1,11 @@
 """`pulses`: counts a pin's edges. `value` is those since the last sample, and `total` all."""
 
-import sys
 import time
 
 from machine import Pin
 
 from wellhead.edge.agent.driver import Driver
-from wellhead.edge.micropython.drivers._pins import input_pin
+from wellhead.edge.micropython.drivers._pins import input_pin, on_edges
 from wellhead.edge.micropython.drivers._polled import Polled
 
 TYPE_CHECKING = False
@@ -30,10 +29,7 @@ class Pulses(Polled):
         if self._pin is None:
             self._pin = pin = input_pin(self.options)
             trigger = Pin.IRQ_RISING if self.options["edge"] == "rising" else Pin.IRQ_FALLING
-            if sys.platform == "rp2":
-                pin.irq(handler=self._edge, trigger=trigger, hard=True)
-            else:
-                pin.irq(handler=self._edge, trigger=trigger)
+            on_edges(pin, trigger, self._edge)
         super().start(t, rates_uhz, fields)
 
     def stop(self) -> None:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 def _function(options: "dict[str, Any]") -> "Any":
     name = options["module"]
+    if options.get("shares_adc"):
+        __import__("wellhead.edge.micropython.drivers._shared_adc")
     try:
         return getattr(__import__(name, None, None, ["*"]), options["function"])
     except Exception:
@@ -25,8 +27,12 @@ def _function(options: "dict[str, Any]") -> "Any":
 class Sensor(Polled):
     """The function returns a value, a dict of fields, or None for no event."""
 
+    def start(self, t: int, rates_uhz: "list[int] | None", fields: "list[str] | None") -> None:
+        self._read = _function(self.options)
+        super().start(t, rates_uhz, fields)
+
     def measure(self) -> "dict[str, Any] | None":
-        reading = _function(self.options)()
+        reading = self._read()
         if reading is None:
             return None
         record: dict[str, Any] = clean(reading if isinstance(reading, dict) else {"value": reading})

@@ -16,13 +16,14 @@ class Timer:
     def __init__(self, number):
         pass
 
-    def init(self, mode, callback, freq=0, period=0):
-        self.period = 1000 * period or 1_000_000 // freq
+    def init(self, callback, period, mode=PERIODIC, tick_hz=1000):
+        self.period = 1_000_000 * period // tick_hz
         self.due, self.callback = time.now_us + self.period, callback
         time.timers.append(self)
 
     def deinit(self):
-        time.timers.remove(self)
+        if self in time.timers:
+            time.timers.remove(self)
 
 
 class WDT:

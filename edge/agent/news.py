@@ -6,32 +6,38 @@ if TYPE_CHECKING:
 
     from wellhead.edge.agent.core import Agent
 
+_MOST_CAUSES = 8
+
 
 class News:
     def __init__(self, agent: "Agent", broker: str, tell: "Callable[[str], None]") -> None:
         self._agent = agent
         self._broker = broker
-        self._tell = tell
+        self.tell = tell
         self._said: dict[str, str] = {}
-        self._reported_ms = 0
+        self._causes: list[str] = []  # of this outage
+        self._due_ms = 0
 
     def say(self, subject: str, line: "str | None") -> None:
         if line is None:
             self._said.pop(subject, None)
         elif line != self._said.get(subject):
             self._said[subject] = line
-            self._tell(self._agent.settings.device + ": " + line)
+            self.tell(self._agent.settings.device + ": " + line)
 
     def link(self, trouble: "str | None") -> None:
+        """Each cause is told once in an outage, not once for each attempt."""
         if trouble is None:
+            self._causes.clear()
             self.say("link", "connected to " + self._broker)
-        elif self._said.get("link", "c").startswith("c"):  # once an outage, not once an attempt
+        elif trouble not in self._causes:
+            self._causes = self._causes[-_MOST_CAUSES:] + [trouble]
             self.say("link", f"no broker at {self._broker}: {trouble}. Trying again.")
 
     def report(self) -> None:
         agent = self._agent
-        if agent.clock.tick_ms >= self._reported_ms + 200:
-            self._reported_ms = agent.clock.tick_ms
+        if agent.clock.tick_ms >= self._due_ms:
+            self._due_ms = agent.clock.tick_ms + (1000 if agent.settings.board else 200)
             self._say_all()
 
     def _say_all(self) -> None:

@@ -43,6 +43,7 @@ RESIDENT = {
     "edge.engine.writer": "line named const temp variable field __init__",
     "edge.micropython.board": "restart release",
     "edge.micropython.drivers._polled": "skip_to",
+    "edge.micropython.drivers.adc": "_tick read _missed _keep_time",
     "edge.micropython.drivers.replay": "take read _is_short",
     "edge.micropython.flash": "",
     "edge.micropython.link": "serve send wait_ms _read _write",

@@ -1,4 +1,7 @@
-"""A board's connection to the broker. Nothing here waits, except to look up a host's name."""
+"""A board's connection to the broker, over Wi-Fi if it has that.
+
+Nothing here waits, except to look up a host's name and for the arithmetic of a TLS handshake.
+"""
 
 import errno
 import gc
@@ -9,6 +12,7 @@ from wellhead.edge.agent.core import LONG_BYTES
 from wellhead.edge.agent.heap import drop_pages
 from wellhead.edge.agent.payload import Payload
 from wellhead.edge.micropython import mqtt
+from wellhead.edge.micropython.outgoing import Outgoing
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,30 +23,62 @@ if TYPE_CHECKING:
 
 _PING_MS = mqtt.KEEPALIVE_S * 500
 _SILENCE_MS = mqtt.KEEPALIVE_S * 1000
+_HANDSHAKE_MS = 20_000  # on top of that, as its arithmetic takes seconds
 _FIRST_RETRY_MS = 250
 _LONGEST_RETRY_MS = 5000
 _LOOK_UP_RETRY_MS = 30_000  # each try may hold up the rules for seconds
+_LINGER_MS = 11_000  # lwIP keeps what a closed socket has not delivered for this long
 _READS = 32  # in one turn, so that a flood cannot stop the sampling
+_CLOSED, _CONNECTING, _GREETING, _OPEN = 0, 1, 2, 3
+
+
+def _cause(error: Exception) -> str:
+    code = error.args[0] if error.args else None
+    text = " ".join(str(error).split()) or repr(error)
+    if isinstance(error, MemoryError) or code in (errno.ENOMEM, errno.ENOBUFS) or "ALLOC" in text:
+        return "the board has run out of memory"
+    if "recursion" in text:
+        return "the board has run out of stack"
+    if code in (errno.ECONNRESET, errno.ECONNABORTED, errno.ENOTCONN):
+        return "the connection was lost"
+    return text
+
+
+def _used_bytes() -> int:
+    gc.collect()
+    return gc.mem_alloc()
 
 
 class Link:
     def __init__(self, config: "dict[str, Any]") -> None:
         self._config = config
         self.name = f"{config['host']}:{config['port']}"
-        self._wifi: Any = None
-        if config.get("wifi"):
-            from wellhead.edge.micropython.wifi import WiFi
-
-            self._wifi = WiFi(config)
-        self._buffer = bytearray(512)
+        self._buffer = memoryview(bytearray(512))
+        self._outgoing = Outgoing()
         self._address: Any = None
+        self._family = socket.AF_INET
         self._socket: Any = None
-        self._queue: list[Any] = []  # [bytes to write next, the pieces after them, the payload]
+        self._stream: Any = None  # the socket, or TLS around it
+        self._wifi: Any = None
+        self._secure: Any = None
+        self._state = _CLOSED
+        self._greeting = b""  # what is left to write of CONNECT
+        self.is_connected = False
         self.unsent_bytes = 0
         self._retry_ms = _FIRST_RETRY_MS
         self._open_ms = self._heard_ms = self._pinged_ms = self._moved_ms = 0
         self._failures = 0
-        self._connecting = False
+        if config.get("wifi"):
+            from wellhead.edge.micropython.wifi import WiFi
+
+            self._wifi = WiFi(config)
+        if config["ca"]:
+            from wellhead.edge.micropython.secure import Secure
+
+            self._secure = Secure(config["host"], config["ca"])
+        used_bytes = _used_bytes()
+        self._replace_socket(False)
+        self.held_bytes = _used_bytes() - used_bytes if self._secure else 0
 
     def attach(self, agent: "Agent", news: "News", poller: "Any") -> None:
         self._agent = agent
@@ -54,46 +90,86 @@ class Link:
             self._wifi.say = news.say
 
     def wait_ms(self, tick_ms: int) -> int:
-        if self._socket is None:
-            return 250
-        return 2 if self.unsent_bytes else max(0, self._pinged_ms + _PING_MS - tick_ms)
+        if self._state == _CLOSED:
+            return max(_FIRST_RETRY_MS, self._open_ms - tick_ms)
+        return 5 if self._outgoing.refused else _PING_MS
 
     def serve(self, tick_ms: int) -> None:
-        """Connect, read and keep alive, as far as that can be done at once."""
+        """Connect, read and keep alive, as far as that can be done at once.
+
+        The handshake and the agent are called from here directly, as both need much stack.
+        """
+        outgoing = self._outgoing
         try:
             if self._wifi and not self._wifi.is_up(tick_ms):
-                if self._socket is not None:
+                if self._state != _CLOSED:
                     raise OSError("there is no network")
                 return
-            if self._socket is None:
-                if tick_ms >= self._open_ms:
-                    self._open(tick_ms)
-                return
-            if not self._connecting or self._connected():
-                self._write(tick_ms)
-                self._read(tick_ms)
+            if self._state != _OPEN:
+                if self._state == _CLOSED:
+                    if tick_ms >= self._open_ms:
+                        self._open(tick_ms)
+                    return
+                if self._may_greet():
+                    write = self._secure.greet if self._secure else self._stream.write
+                    self._greeting = self._greeting[write(self._greeting) or 0 :]
+                    if not self._greeting:
+                        self._state = _OPEN
+            for _ in range(_READS if self._state == _OPEN else 0):
+                count = self._stream.readinto(self._buffer)
+                if count is None:
+                    break
+                if not count:
+                    raise OSError("the connection was lost")
+                for first, body in self._parser.feed(self._buffer[:count]):
+                    self._heard_ms = tick_ms
+                    if body is not None and first >> 4 == mqtt.PUBLISH:
+                        topic, payload = mqtt.read_publish(first, body)
+                        self._make_room(len(payload))
+                        self._agent.receive(topic, payload, tick_ms)
+                    else:
+                        self._handle(first >> 4, body)
+                    if self._state != _OPEN:
+                        return
             # Only a whole packet counts, so a broker that stops halfway through one is left too.
-            if tick_ms - min(self._heard_ms, self._moved_ms) > _SILENCE_MS:
+            if tick_ms - self._heard_ms > _SILENCE_MS:
                 raise OSError("it has stopped answering")
-            if tick_ms - self._pinged_ms >= _PING_MS:
-                self._pinged_ms = tick_ms
-                self._enqueue(mqtt.PING)
-        except (OSError, ValueError, MemoryError) as error:
+            if tick_ms - self._pinged_ms >= _PING_MS and self._state == _OPEN:
+                self._pinged_ms, outgoing.ping_wanted = tick_ms, True
+            if outgoing.queue or outgoing.refused or outgoing.ping_wanted:
+                self._write(tick_ms)
+        except (OSError, ValueError, MemoryError, RuntimeError) as error:
             self._drop(error, tick_ms)
+
+    def _replace_socket(self, must: bool) -> None:
+        """Closes the socket, and makes the next. Unless it `must`, a failure is left to `_open`."""
+        old, self._socket, self._stream = self._socket, None, None
+        try:
+            try:
+                self._socket = fresh = socket.socket(self._family, socket.SOCK_STREAM)
+                fresh.setblocking(False)
+                self._stream = self._secure.wrap(fresh) if self._secure else fresh
+            finally:
+                if old:  # last, as TLS closes it too, and its number must not have been reused
+                    old.close()
+        except (OSError, ValueError, MemoryError):
+            if must:
+                raise
 
     def _open(self, tick_ms: int) -> None:
         config, agent = self._config, self._agent
         if self._address is None or self._failures % 16 == 15:
             self._look_up()
-        self._socket = socket.socket(self._address[0], socket.SOCK_STREAM)
-        self._socket.setblocking(False)
-        self._poller.register(self._socket, select.POLLOUT)
-        self._heard_ms = self._pinged_ms = self._moved_ms = tick_ms
-        self._connecting = True
+        if not self._stream or self._family != self._address[0]:
+            self._family = self._address[0]
+            self._replace_socket(True)
         self._parser = mqtt.Parser(agent.settings.message_bytes + 128, self._allocate)
         login = config["username"], config["password"]
         name = "wellhead-" + config["device"]
-        self._enqueue(mqtt.connect(name, agent.up_topic, agent.will(), *login))
+        self._greeting = mqtt.connect(name, agent.up_topic, agent.will(), *login)
+        self._heard_ms = self._pinged_ms = self._moved_ms = tick_ms
+        self._state = _CONNECTING
+        self._poller.register(self._socket, select.POLLOUT)
         try:
             self._socket.connect(self._address[-1])
         except OSError as error:
@@ -110,40 +186,24 @@ class Link:
                 self._retry_ms = _LOOK_UP_RETRY_MS
                 raise OSError("its name cannot be looked up") from None
 
-    def _connected(self) -> bool:
-        flags = sum(event[1] for event in self._poller.poll(0) if event[0] is self._socket)
-        if flags & (select.POLLERR | select.POLLHUP):
-            raise OSError("it cannot be reached")
-        if not flags:
-            return False
-        self._connecting = False
-        self._poller.unregister(self._socket)
-        try:
-            self._socket.setsockopt(6, 1, 1)  # TCP_NODELAY, which not every port names or has
-        except OSError:
-            pass
-        if self._config["ca"]:
-            import ssl
-
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            context.verify_mode = ssl.CERT_REQUIRED  # type: ignore[attr-defined, unused-ignore]  # documented, but not in the stubs
-            context.load_verify_locations(cadata=self._config["ca"])
-            self._socket = context.wrap_socket(
-                self._socket, server_hostname=self._config["host"], do_handshake_on_connect=False
-            )
-        self._poller.register(self._socket, select.POLLIN)
-        return True
-
-    def _read(self, tick_ms: int) -> None:
-        for _ in range(_READS):
-            count = self._socket.readinto(self._buffer) if self._socket else None
-            if count is None:
-                return
-            if not count:
-                raise OSError("the connection was lost")
-            for first, body in self._parser.feed(memoryview(self._buffer)[:count]):
-                self._heard_ms = tick_ms
-                self._handle(first, body, tick_ms)
+    def _may_greet(self) -> bool:
+        """Whether the socket has just connected, or the handshake has had its answer."""
+        ours = self._socket if self._state == _CONNECTING else self._stream
+        flags = sum(event[1] for event in self._poller.poll(0) if event[0] is ours)
+        if flags and self._state == _CONNECTING:
+            if flags & (select.POLLERR | select.POLLHUP):
+                raise OSError("it cannot be reached")
+            try:
+                # lwIP has its own number for this option. The Unix port has no name for it.
+                ours.setsockopt(6, getattr(socket, "TCP_NODELAY", 1), 1)
+            except OSError:
+                pass
+            self._poller.unregister(ours)
+            self._state = _GREETING
+            self._poller.register(self._stream, select.POLLIN)
+            if self._secure:
+                self._heard_ms += _HANDSHAKE_MS
+        return flags != 0
 
     def _make_room(self, size: int) -> None:
         """A plan needs the heap that published arrays hold, so those leave early."""
@@ -159,33 +219,25 @@ class Link:
             return memoryview(self._inbox)[:size]
         return bytearray(size)
 
-    def _handle(self, first: int, body: "Any", tick_ms: int) -> None:
-        agent, kind = self._agent, first >> 4
+    def _handle(self, kind: int, body: "Any") -> None:
+        agent = self._agent
         if body is None:
             agent.count("refused_oversize")
-        elif kind == mqtt.PUBLISH:
-            topic, payload = mqtt.read_publish(first, body)
-            self._make_room(len(payload))
-            agent.receive(topic, payload, tick_ms)
+        elif kind == mqtt.PINGRESP:
+            self._outgoing.ping_answered()
         elif kind == mqtt.CONNACK:
             if bytes(body[1:]) != b"\x00":
                 raise OSError("it refused this device; check `username` and `password`")
-            self._enqueue(mqtt.subscribe(agent.down_topic))
+            self._outgoing.add(mqtt.subscribe(agent.down_topic), Payload())
         elif kind == mqtt.SUBACK:
             if bytes(body[2:]) != b"\x00":
                 raise OSError("it does not let this device read " + agent.down_topic)
-            self._retry_ms, self._failures = _FIRST_RETRY_MS, 0
+            self._retry_ms, self._failures, self.is_connected = _FIRST_RETRY_MS, 0, True
             agent.connect()
             self._news.link(None)
 
-    def _enqueue(self, head: bytes, payload: "Payload | None" = None) -> None:
-        payload = payload or Payload()
-        pieces = iter(payload)
-        self._queue.append([head + next(pieces, b""), pieces, payload])
-        self.unsent_bytes += payload.held
-
     def send(self, messages: "list[tuple[str, Payload]]", tick_ms: int) -> None:
-        if self._socket is None or self._connecting:
+        if self._state != _OPEN:
             return
         agent = self._agent
         backed_up = self.unsent_bytes > agent.settings.publish_bytes + agent.settings.window_bytes
@@ -194,46 +246,48 @@ class Link:
                 if backed_up and topic == agent.up_topic:
                     agent.count("unsent_messages")  # frames and heartbeats are sent again
                 else:
-                    self._enqueue(mqtt.publish_head(topic, payload.size), payload)
+                    self._outgoing.add(mqtt.publish_head(topic, payload.size), payload)
             self._write(tick_ms)
-        except (OSError, MemoryError) as error:
+        except (OSError, MemoryError, RuntimeError) as error:
             self._drop(error, tick_ms)
 
     def _write(self, tick_ms: int) -> None:
-        while self._queue:
-            packet = self._queue[0]
-            count = self._socket.write(packet[0])
-            if not count:
-                return
+        stuck = self._outgoing.refused
+        if self._outgoing.write(self._stream) or not stuck:
             self._moved_ms = tick_ms
-            try:
-                packet[0] = packet[0][count:] or next(packet[1])
-            except StopIteration:
-                self.unsent_bytes -= self._queue.pop(0)[2].held
+        elif tick_ms - self._moved_ms > _SILENCE_MS:
+            raise OSError("it has stopped answering")
+        self.unsent_bytes = self._outgoing.held_bytes
 
     def _drop(self, error: Exception, tick_ms: int) -> None:
+        self.is_connected = False
+        self._agent.disconnect()
+        lingering = self._outgoing.under_way_bytes > 2000
         self._release()
-        self._open_ms = tick_ms + self._retry_ms + self._agent.boot % 250
+        cause, pause_ms = _cause(error), self._retry_ms
+        if lingering and "lost" not in cause:  # a peer that has hung up resets, which frees it
+            pause_ms = max(pause_ms, _LINGER_MS)
+        self._open_ms = tick_ms + pause_ms + self._agent.boot % 250
         self._retry_ms = min(2 * self._retry_ms, _LONGEST_RETRY_MS)
         self._failures += 1
-        self._agent.disconnect()
-        self._news.link(str(error) or repr(error))
+        if "run out" in cause:
+            self._agent.count("stack_errors" if "stack" in cause else "memory_errors")
+        self._news.link(cause)
 
     def _release(self) -> None:
-        self._agent.count("publish_offline", sum(packet[2].rows for packet in self._queue))
-        self._agent.count("unsent_messages", sum(bool(packet[2].size) for packet in self._queue))
-        self._queue, self.unsent_bytes = [], 0
-        if self._socket is not None:
-            self._poller.unregister(self._socket)
-            try:
-                self._socket.close()
-            except OSError:  # TLS may fail to say goodbye
-                pass
-            self._socket = None
+        state, self._state, self.unsent_bytes = self._state, _CLOSED, 0
+        rows = messages = 0
+        for _, payload in self._outgoing.queue:
+            rows, messages = rows + payload.rows, messages + bool(payload.size)
+        self._outgoing.clear()
+        if state != _CLOSED:
+            self._poller.unregister(self._socket if state == _CONNECTING else self._stream)
+            self._replace_socket(False)
+        self._agent.count("publish_offline", rows)
+        self._agent.count("unsent_messages", messages)
 
     def close(self, tick_ms: int) -> None:
-        agent = self._agent
-        self.send([(agent.up_topic, Payload(agent.will()))], tick_ms)
-        self._enqueue(mqtt.DISCONNECT)
+        self.send([(self._agent.up_topic, Payload(self._agent.will()))], tick_ms)
+        self._outgoing.add(mqtt.DISCONNECT, Payload())
         self.send([], tick_ms)
         self._release()

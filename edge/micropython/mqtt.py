@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 KEEPALIVE_S = 10
 PING = b"\xc0\x00"
 DISCONNECT = b"\xe0\x00"
-CONNACK, PUBLISH, SUBACK = 2, 3, 9
+CONNACK, PUBLISH, SUBACK, PINGRESP = 2, 3, 9, 13
 
 
 def _field(value: "str | bytes") -> bytes:

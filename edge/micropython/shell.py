@@ -9,6 +9,8 @@ A link is made before the agent, from the device's settings, and has:
     unsent_bytes                 the heap that its waiting messages hold
     wait_ms(tick_ms)             the longest sleep that it allows
     close(tick_ms)
+
+One that keeps heap for TLS says how much in `held_bytes`. One with a radio has `is_connected`.
 """
 
 import gc
@@ -56,9 +58,17 @@ class Shell:
     ) -> None:
         """`feed` is the watchdog's."""
         self._link, self._feed = link, feed
-        heap_bytes = _free_bytes() + gc.mem_alloc()  # type: ignore[attr-defined, unused-ignore]
+        self._split_heap: Any = None
+        if sys.platform == "esp32":
+            from wellhead.edge.micropython.split_heap import SplitHeap
+
+            self._split_heap = SplitHeap()
+            heap_bytes, free_bytes = self._split_heap.size_bytes, self._split_heap.free_bytes
+        else:
+            free_bytes = _free_bytes
+            heap_bytes = free_bytes() + gc.mem_alloc() - getattr(link, "held_bytes", 0)
         settings = Settings(config["device"], config["key"], heap_bytes, struct.calcsize("P"))
-        settings.free_bytes = _free_bytes
+        settings.free_bytes = free_bytes
         self._poller = select.poll()
         drivers = {}
         shared: dict[Any, Any] = {}
@@ -111,6 +121,9 @@ class Shell:
                         link.send(messages, tick_ms)
                         messages = []  # or they would hold their heap through the next turn
                     self.news.report()
+                    if self._split_heap and self._split_heap.is_overgrown(tick_ms, link):
+                        heap.drop_pages()
+                        gc.collect()
                     wait_ms = min(agent.wait_ms(), link.wait_ms(tick_ms), _LONGEST_WAIT_MS)
                     if feed:  # last, so that a loop whose every turn fails restarts the board
                         feed()

@@ -2,14 +2,20 @@
 
 import ipaddress
 import os
+import shlex
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from wellhead.cli.output import fail, printable
+
+if TYPE_CHECKING:
+    from wellhead.edge.flash.config import BoardConfig
+    from wellhead.edge.flash.install import Installation
+    from wellhead.edge.flash.port import Repl
 
 _PASSWORD = "WELLHEAD_WIFI_PASSWORD"
 
@@ -31,7 +37,6 @@ def flash(
     from rich.progress import Progress
 
     from wellhead.edge.flash.config import read_board_config
-    from wellhead.edge.flash.install import Installation, examine, files_for
     from wellhead.edge.flash.port import connect, find_port
     from wellhead.edge.flash.target import FlashError
     from wellhead.edge.pi.table import ConfigError
@@ -39,15 +44,14 @@ def flash(
     try:
         config = read_board_config(file, wifi, _password(wifi) if wifi else "")
         settings = config.settings
-        _warn(file, settings["host"], bool(settings["streams"]))
+        _warn(file, settings.get("host", ""), bool(settings["streams"]))
         port = port or find_port()
         with connect(port) as repl:
-            target = examine(repl)
-            version = ".".join(map(str, target.version))
-            print(printable(f"Found {target.name} on {port}, with MicroPython {version}."))
-            print(f"Compiling for {target.architecture or 'any processor, without native code'}.")
-            files = files_for(config, target, datetime.now(UTC))
-            work = Installation(repl, files, settings["flash"])
+            try:
+                files, work = _prepare(repl, port, config)
+            except FlashError:
+                repl.restart()  # nothing has changed, so it goes back to what it was running
+                raise
             print(f"Copying {len(work.changed)} of {len(files)} files.", flush=True)
             with Progress(console=Console(stderr=True), disable=not sys.stderr.isatty()) as bar:
                 task = bar.add_task("Copying", total=work.total_bytes)
@@ -63,9 +67,36 @@ def flash(
         fail("interrupted. Flash again: the copy goes on from where it stopped")
     plans = ", with the plans that it had" if work.keeps_plans else ""
     print(f"Verified {len(files)} files. {settings['device']} is starting{plans}.")
-    print(
-        f"`wellhead devices` shows when it is online, and `mpremote connect {port} repl` why not."
-    )
+    print(_next_step(file, port, settings["link"]))
+
+
+def _prepare(
+    repl: "Repl", port: str, config: "BoardConfig"
+) -> "tuple[dict[str, bytes], Installation]":
+    """All that can refuse the board. Nothing on it is changed."""
+    from wellhead.edge.flash.examine import examine
+    from wellhead.edge.flash.install import Installation, files_for
+    from wellhead.edge.flash.pins import check_board
+
+    target = examine(repl, config.settings)
+    version = ".".join(map(str, target.version))
+    found = f"Found {target.name} on {port}, with MicroPython {version}"
+    print(printable(f"{found} and {target.heap_bytes / 1000:,.0f} KB of heap for the agent."))
+    check_board(config.settings, target, repl)
+    print(f"Compiling for {target.architecture or 'any processor, without native code'}.")
+    files = files_for(config, target, datetime.now(UTC))
+    return files, Installation(repl, files, config.settings["flash"], lambda *_: None)
+
+
+def _next_step(file: Path, port: str, link: dict[str, Any]) -> str:
+    if link["via"] == "wifi":
+        console = f"mpremote connect {port} repl"
+        return f"`wellhead devices` shows when it is online, and `{console}` why not."
+    if link["uart"] is None:
+        bridge = shlex.join(["wellhead", "bridge", str(file), "--port", port])
+        return f"Run `{bridge}` to bring it online."
+    bridge = shlex.join(["wellhead", "bridge", str(file), "--port", "TTY"])
+    return f"Wire UART {link['uart']} to a computer, and run `{bridge}` there to bring it online."
 
 
 def _password(network: str) -> str:

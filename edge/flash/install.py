@@ -6,7 +6,7 @@ starts half an agent, and a copy that was cut short can be repeated.
 
 import json
 import tempfile
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
@@ -16,10 +16,9 @@ from wellhead.edge.flash.config import BoardConfig
 from wellhead.edge.flash.image import Compiler, build_image
 from wellhead.edge.flash.port import Repl
 from wellhead.edge.flash.sampling import with_samplers
-from wellhead.edge.flash.target import PROBE, FlashError, Target, read_probe
+from wellhead.edge.flash.target import FlashError, Target
 from wellhead.protocol import cbor
 
-SMALLEST_HEAP_BYTES = 136 << 10
 SETTINGS = "device.cbor"
 KEPT_MAIN = "main.before-wellhead"
 _MAIN = b"""\
@@ -33,21 +32,11 @@ finally:
     release()
 """
 _CHUNK_BYTES = 1536
+_CHECK_BYTES = 8  # end each saved record
 _STATE_BLOCKS = 12  # left free for plans
 
-# An agent that we interrupted has left its watchdog running, and nothing can stop that.
 _HELPERS = """\
-import binascii, hashlib, json, os, sys
-if sys.platform in ("rp2", "esp32"):
-    import machine
-    dog = machine.WDT(timeout=8000)
-    feeder = machine.Timer(-1 if sys.platform == "rp2" else 0)
-    feeder.init(period=1000, callback=lambda _: dog.feed())
-def has_wifi():
-    try:
-        return hasattr(__import__("network"), "WLAN")
-    except ImportError:
-        return False
+import binascii, hashlib, json, os
 def show(path):
     if os.stat(path)[0] & 0x4000:
         print(json.dumps([path, None]))
@@ -68,23 +57,11 @@ def show_ours():
             show(name)
 def put(text):
     file.write(binascii.a2b_base64(text))
+def get(path):
+    with open(path, "rb") as file:
+        for data in iter_file(file):
+            print(binascii.b2a_base64(data).decode(), end="")
 """
-
-
-def examine(repl: Repl) -> Target:
-    """Raises FlashError unless the agent can run on this board."""
-    target = read_probe(repl.run(PROBE))
-    repl.run(_HELPERS)
-    if repl.run("print(has_wifi())") != "True":
-        raise FlashError(
-            f"{target.name} has no Wi-Fi. If it is a Pico W, install the firmware for the W"
-        )
-    if target.heap_bytes * 4 // target.word_bytes < SMALLEST_HEAP_BYTES:
-        raise FlashError(
-            f"{target.name} has a heap of {target.heap_bytes >> 10} KB, "
-            f"and the agent needs {SMALLEST_HEAP_BYTES * target.word_bytes >> 12} KB"
-        )
-    return target
 
 
 def files_for(config: BoardConfig, target: Target, now: datetime) -> dict[str, bytes]:
@@ -114,9 +91,26 @@ def _listing(repl: Repl, code: str = "show_ours()") -> dict[str, str | None]:
     return dict(json.loads(line) for line in repl.run(code).splitlines())
 
 
+def _verify(path: str, data: bytes, listing: dict[str, str | None]) -> None:
+    if listing.get(path) != _digest(data):
+        raise FlashError(
+            f"{path} reads back wrong. Flash again; if it happens again, try another "
+            "cable, or erase the board's flash and install MicroPython afresh"
+        )
+
+
 class Installation:
-    def __init__(self, repl: Repl, files: dict[str, bytes], state_folder: str) -> None:
+    def __init__(
+        self,
+        repl: Repl,
+        files: dict[str, bytes],
+        state_folder: str,
+        upgrade: Callable[[str, bytes], bytes | None],
+    ) -> None:
+        """`upgrade` takes a saved plan's name and content, and gives its new content, or None."""
+        repl.run(_HELPERS)
         self._repl = repl
+        self._upgrade = upgrade
         self._files = files
         self._found = found = _listing(repl)
         self._folders = {str(up.as_posix()) for path in files for up in Path(path).parents[:-1]}
@@ -131,13 +125,14 @@ class Installation:
             and path.split("/")[0] != state_folder
         ]
         self.total_bytes = sum(len(files[path]) for path in self.changed)
-        self.keeps_plans = any(path.startswith(state_folder + "/plan-") for path in found)
+        self._plans = sorted(path for path in found if path.startswith(state_folder + "/plan-"))
+        self.keeps_plans = bool(self._plans)
         self.kept_main: str | None = None  # where a main.py that was not ours has gone
+        self._check_room()
 
     def run(self, advance: Callable[[int], None]) -> None:
         """`advance` is told each number of bytes copied, up to `total_bytes` in all."""
         repl = self._repl
-        self._check_room()
         if "main.py" in self._found:
             self._move_main()
         for path in sorted(self._stale, reverse=True):
@@ -146,16 +141,34 @@ class Installation:
             repl.run(f"os.mkdir({folder!r})")
         for path in self.changed:
             self._copy(path, self._files[path], advance)
-        self._copy("wellhead/main.new", self._files["main.py"], lambda _: None)
+        self._copy("wellhead/main.new", self._files["main.py"])
+        self._upgrade_plans()
         written = _listing(repl)
         written["main.py"] = written.get("wellhead/main.new")
         for path, data in self._files.items():
-            if written.get(path) != _digest(data):
-                raise FlashError(
-                    f"{path} reads back wrong. Flash again; if it happens again, try another "
-                    "cable, or erase the board's flash and install MicroPython afresh"
-                )
+            _verify(path, data, written)
         repl.run("os.rename('wellhead/main.new', 'main.py')")
+
+    def _upgrade_plans(self) -> None:
+        """Each is replaced as the agent does it, so a power cut leaves the old or the new."""
+        plans = {}
+        for path in self._plans:  # NAME sorts before NAME.new, so the newer wins
+            content = b"".join(map(b64decode, self._repl.run(f"get({path!r})").splitlines()))
+            _verify(path, content, self._found)
+            name = path.removesuffix(".new")
+            if path != name:
+                if (
+                    sha256(content[:-_CHECK_BYTES]).digest()[:_CHECK_BYTES]
+                    != content[-_CHECK_BYTES:]
+                ):
+                    continue  # half written
+                self._repl.run(f"os.rename({path!r}, {name!r})")
+            plans[name] = content
+        for path, content in plans.items():
+            if (new := self._upgrade(path.rpartition("/")[2], content)) is not None:
+                self._copy(path + ".new", new)
+                _verify(path + ".new", new, _listing(self._repl, f"show({path + '.new'!r})"))
+                self._repl.run(f"os.rename({path + '.new'!r}, {path!r})")
 
     def _move_main(self) -> None:
         if "wellhead.edge.micropython" in self._repl.run(
@@ -181,7 +194,9 @@ class Installation:
                 f"{free * block_bytes >> 10} KB are free. Remove files with `mpremote rm`"
             )
 
-    def _copy(self, path: str, data: bytes, advance: Callable[[int], None]) -> None:
+    def _copy(
+        self, path: str, data: bytes, advance: Callable[[int], None] = lambda _: None
+    ) -> None:
         code = f"file = open({path!r}, 'wb')\n"
         for start in range(0, len(data) or 1, _CHUNK_BYTES):
             chunk = data[start : start + _CHUNK_BYTES]

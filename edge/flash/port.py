@@ -11,7 +11,7 @@ from wellhead.edge.flash.target import INSTALL_EXTRA, FlashError
 
 # The USB vendors of boards and of their serial chips: Raspberry Pi, Espressif, MicroPython,
 # Silicon Labs, WCH, FTDI, Adafruit and Arduino.
-_VENDORS = (0x2E8A, 0x303A, 0xF055, 0x10C4, 0x1A86, 0x0403, 0x239A, 0x2341)
+VENDORS = (0x2E8A, 0x303A, 0xF055, 0x10C4, 0x1A86, 0x0403, 0x239A, 0x2341)
 _NO_BOARD = (
     "Plug it in with a cable that carries data. A Pico that shows up as a drive has no "
     "MicroPython yet: copy the .uf2 from https://micropython.org/download/ onto it"
@@ -26,7 +26,7 @@ def find_port() -> str:
     except ImportError:
         raise FlashError(_MISSING) from None
     usb = sorted((port for port in comports() if port.vid), key=lambda port: port.device)
-    found = [port for port in usb if port.vid in _VENDORS]
+    found = [port for port in usb if port.vid in VENDORS]
     if len(found) == 1:
         return str(found[0].device)
     if not usb:
@@ -51,7 +51,9 @@ def _check_free(port: str) -> None:
             ) from None
         if code in (errno.EBUSY, errno.EAGAIN) or "PermissionError" in str(error):
             raise FlashError(
-                f"{port} is busy. Close Thonny, mpremote or whatever else has it open"
+                f"{port} is busy. Close Thonny, mpremote or whatever else has it open. If that is "
+                "`wellhead bridge`, stop it for now; as a service, with "
+                "`sudo systemctl stop wellhead-DEVICE`"
             ) from None
         raise FlashError(f"{port} is not a serial port: {error}") from None
 

@@ -4,9 +4,9 @@ Plain data is None, bool, int (64 bits), float, str, bytes, list, and dict with 
 Both directions raise ValueError for anything else, and `loads` for nesting past MAX_DEPTH.
 """
 
-import sys
+from wellhead.protocol.platform import ON_BOARD
 
-if sys.implementation.name == "micropython":
+if ON_BOARD:
     from wellhead.protocol.cbor_board import dump_pieces, dumps, loads
 else:
     from wellhead.protocol.cbor_host import dump_pieces, dumps, loads

@@ -1,6 +1,11 @@
-"""A small CBOR codec (RFC 8949) for boards: definite lengths, no tags."""
+"""A small CBOR codec (RFC 8949) for boards: definite lengths, no tags.
+
+Each direction is one loop with a list for a stack, so nesting costs none of the board's own.
+"""
 
 import struct
+
+from wellhead.protocol.platform import NARROW
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -8,10 +13,6 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 64
 _PIECE_BYTES = 160
-_NARROW = 16777216.0 + 1.0 == 16777216.0
-_SEQUENCES = list, tuple  # written out in a call, a board would allocate the pair each time
-_KEYS = str, int
-_WIDTHS = ">B", ">H", ">I", ">Q"
 
 
 def dumps(value: "Any") -> bytes:
@@ -20,134 +21,130 @@ def dumps(value: "Any") -> bytes:
 
 def dump_pieces(value: "Any") -> "list[bytes]":
     """The encoding in short pieces, which fit a splintered heap."""
-    pieces: list[Any] = [bytearray()]
-    _write(pieces, value, MAX_DEPTH)
-    return pieces[:-1] + [bytes(pieces[-1])]
-
-
-def _head(out: bytearray, major: int, number: int) -> None:
-    if number < 24:
-        out.append(major << 5 | number)
-        return
-    for size in range(4):
-        if not number >> (8 << size):
-            out.append(major << 5 | 24 + size)
-            out.extend(struct.pack(_WIDTHS[size], number))
-            return
-    raise ValueError("an integer is wider than 64 bits")
-
-
-def _write(pieces: "list[Any]", value: "Any", depth: int) -> None:
-    if depth < 0:
-        raise ValueError("data is nested too deeply")
-    if len(pieces[-1]) > _PIECE_BYTES:
-        pieces[-1] = bytes(pieces[-1])
-        pieces.append(bytearray())
-    out = pieces[-1]
-    if isinstance(value, str):
-        data = value.encode()
-        _head(out, 3, len(data))
-        out.extend(data)
-    elif value is None:
-        out.append(0xF6)
-    elif isinstance(value, bool):
-        out.append(0xF5 if value else 0xF4)
-    elif isinstance(value, int):
-        if value < 0:
-            _head(out, 1, -1 - value)
+    pieces: list[bytes] = []
+    out = bytearray()
+    pack = struct.pack
+    stack = [iter((value,))]
+    while stack:
+        for value in stack[-1]:
+            kind, data, inner = type(value), None, None
+            if kind is str:
+                data = value.encode()
+                major, number = 0x60, len(data)
+            elif kind is int:
+                major, number = (0x20, -1 - value) if value < 0 else (0, value)
+            elif kind is dict:
+                major, number, inner = 0xA0, len(value), []
+                for pair in value.items():
+                    inner.extend(pair)
+            elif kind is list or kind is tuple:
+                major, number, inner = 0x80, len(value), value
+            elif value is None or kind is bool:
+                major, number = 0xE0, 22 if value is None else 20 + value
+            elif kind is bytes:
+                major, number, data = 0x40, len(value), value
+            else:
+                out.extend(_float(value))
+                continue
+            if number < 24:
+                out.append(major | number)
+            elif number < 0x100:
+                out.extend(pack(">BB", major | 24, number))
+            elif number < 0x10000:
+                out.extend(pack(">BH", major | 25, number))
+            elif not number >> 32:
+                out.extend(pack(">BI", major | 26, number))
+            elif not number >> 64:
+                out.extend(pack(">BQ", major | 27, number))
+            else:
+                raise ValueError("an integer is wider than 64 bits")
+            if len(out) + len(data or "") > _PIECE_BYTES:
+                pieces.append(bytes(out))
+                out = bytearray()
+                if data:
+                    pieces.append(data)
+            elif data:
+                out.extend(data)
+            if inner:
+                if len(stack) > MAX_DEPTH:
+                    raise ValueError("data is nested too deeply")
+                stack.append(iter(inner))
+                break
         else:
-            _head(out, 0, value)
-    elif isinstance(value, float) and type(value) is not float:  # `Degrees`
-        out.extend(b"\xfb" + value.as_double())  # type: ignore[attr-defined]
-    elif isinstance(value, float):
-        if abs(value) < 3e38 and struct.unpack(">f", struct.pack(">f", value))[0] == value:
-            out.extend(struct.pack(">Bf", 0xFA, value))
-        else:
-            out.extend(struct.pack(">Bd", 0xFB, value))
-    elif isinstance(value, bytes):
-        _head(out, 2, len(value))
-        out.extend(value)
-    elif isinstance(value, _SEQUENCES):
-        _head(out, 4, len(value))
-        for item in value:
-            _write(pieces, item, depth - 1)
-    elif isinstance(value, dict):
-        _head(out, 5, len(value))
-        for key in value:
-            _write(pieces, key, depth - 1)
-            _write(pieces, value[key], depth - 1)
-    else:
+            stack.pop()
+    pieces.append(bytes(out))
+    return pieces
+
+
+def _float(value: "Any") -> bytes:
+    if not isinstance(value, float):
         raise ValueError("not plain data: " + type(value).__name__)
+    if type(value) is not float:  # `Degrees`
+        return b"\xfb" + value.as_double()  # type: ignore[attr-defined, no-any-return]
+    if abs(value) < 3e38 and (NARROW or struct.unpack(">f", struct.pack(">f", value))[0] == value):
+        return struct.pack(">Bf", 0xFA, value)
+    return struct.pack(">Bd", 0xFB, value)
 
 
 def loads(data: "bytes | memoryview") -> "Any":
-    reader = _Reader(data)
-    try:
-        value = reader.read(MAX_DEPTH)
-    except RuntimeError:  # a board's stack can be shallower than MAX_DEPTH
-        raise ValueError("data is nested too deeply") from None
-    if reader.at != len(data):
-        raise ValueError("bytes follow the data")
-    return value
-
-
-class _Reader:
-    def __init__(self, data: "bytes | memoryview") -> None:
-        self._data = data
-        self.at = 0
-
-    def _skip(self, count: int) -> int:
-        start = self.at
-        if count > len(self._data) - start:
-            raise ValueError("data is cut short")
-        self.at = start + count
-        return start
-
-    def read(self, depth: int) -> "Any":
-        if depth < 0:
-            raise ValueError("data is nested too deeply")
-        data = self._data
-        first = data[self._skip(1)]
+    at, end = 0, len(data)
+    stack: list[Any] = []
+    # The list or map being filled, how many of its keys and values are to come, and the last key.
+    holder: Any = [None]
+    left, key = 1, None
+    while left:
+        first = data[at] if at < end else 0
         major, number = first >> 5, first & 31
-        if major == 7:
-            return self._simple(number)
         if major == 6 or number > 27:
             raise ValueError("tags and indefinite lengths are not plain data")
-        if number >= 24:
-            size = number - 24
-            number = struct.unpack_from(_WIDTHS[size], data, self._skip(1 << size))[0]
-        if major < 2:
-            return -1 - number if major else number
-        if major < 4:
-            start = self._skip(number)
-            piece = data[start : self.at]
-            return str(piece, "utf-8") if major == 3 else bytes(piece)
-        # Every item takes a byte, so a false count cannot make us allocate.
-        if number > len(data) - self.at:
+        start = at + 1
+        at = start + (1 << number - 24 if number >= 24 else 0)
+        if at > end:
             raise ValueError("data is cut short")
-        if major == 4:
-            items = [None] * number
-            for index in range(number):
-                items[index] = self.read(depth - 1)
-            return items
-        pairs = {}
-        for _ in range(number):
-            key = self.read(depth - 1)
-            if type(key) not in _KEYS:
-                raise ValueError("a key is neither text nor an integer")
-            pairs[key] = self.read(depth - 1)
-        return pairs
+        if number >= 24 and major < 7:
+            number = struct.unpack_from(">" + "BHIQ"[number - 24], data, start)[0]
+        value: Any
+        if major < 2:
+            value = -1 - number if major else number
+        elif major == 7:
+            value = _simple(number, data, start)
+        elif number > end - at:  # every item takes a byte, so a false count cannot make us allocate
+            raise ValueError("data is cut short")
+        elif major < 4:
+            piece = data[at : at + number]
+            value = str(piece, "utf-8") if major == 3 else bytes(piece)
+            at += number
+        else:
+            value = [None] * number if major == 4 else {}
+        if type(holder) is list:
+            holder[-left] = value
+        elif left & 1:
+            holder[key] = value
+        elif major == 3 or major < 2:
+            key = value
+        else:
+            raise ValueError("a key is neither text nor an integer")
+        left -= 1
+        if number and 4 <= major <= 5:
+            if len(stack) >= MAX_DEPTH:
+                raise ValueError("data is nested too deeply")
+            stack.append((holder, left))
+            holder, left = value, number << major - 4
+        while stack and not left:
+            holder, left = stack.pop()
+    if at != end:
+        raise ValueError("bytes follow the data")
+    return holder[0]
 
-    def _simple(self, number: int) -> "Any":
-        if 20 <= number <= 22:
-            return (False, True, None)[number - 20]
-        if 25 <= number <= 27:
-            layout = (">e", ">f", ">d")[number - 25]
-            start = self._skip(2 << number - 25)
-            value = struct.unpack_from(layout, self._data, start)[0]
-            if number == 27 and _NARROW and 2 <= abs(value) <= 180:  # perhaps a coordinate
-                from wellhead.protocol.degrees import from_double
 
-                return from_double(struct.unpack_from(">Q", self._data, start)[0]) or value
-            return value
+def _simple(number: int, data: "bytes | memoryview", start: int) -> "Any":
+    if 20 <= number <= 22:
+        return (False, True, None)[number - 20]
+    if number < 25:
         raise ValueError("not plain data")
+    value = struct.unpack_from(">" + "efd"[number - 25], data, start)[0]
+    if number == 27 and NARROW and 2 <= abs(value) <= 180:  # perhaps a coordinate
+        from wellhead.protocol.degrees import from_double
+
+        return from_double(struct.unpack_from(">Q", data, start)[0]) or value
+    return value

@@ -2,6 +2,8 @@
 
 import struct
 
+from wellhead.protocol.platform import NARROW, ON_BOARD
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -10,8 +12,6 @@ SAME, INTEGERS, STEPS, DECIMALS, FLOATS, CHOICES, MIXED, PLAIN = range(8)
 BY_CLOCK, NEW_STEP, SAME_STEP = range(3)
 MAX_RESULTS = 65_536
 MAX_DIGITS = 9
-
-_DOUBLES = 1.0 + 2.0**-30 != 1.0
 
 
 class Writer:
@@ -70,24 +70,33 @@ class Writer:
         groups: list[Any] = [None] * len(self._groups)
         for (channel, names), (code, base, offsets, lags, values) in self._groups.items():
             width = len(names)
-            columns = [_column(values[index::width]) for index in range(width)]
+            columns = []
+            for index in range(width):
+                cells = values[index::width]
+                columns.append((_mixed if len(set(map(type, cells))) > 1 else _column)(cells))
             groups[code // 3] = [channel, base, _integers(offsets), _integers(lags), names, columns]
         packed = [self.count, _integers(self._order), groups] if self.count else []
         self.clear()
         return packed
 
 
+def _mixed(values: "list[Any]") -> "list[Any]":
+    order = list(set(map(type, values)))
+    which = [order.index(type(value)) for value in values]
+    parts = []
+    for kind in order:
+        parts.append(_column([value for value in values if type(value) is kind]))
+    return [MIXED, _integers(which), parts]
+
+
 def _column(values: "list[Any]") -> "list[Any]":
-    kinds = set(map(type, values))
-    if len(kinds) > 1:
-        order = list(kinds)
-        which = [order.index(type(value)) for value in values]
-        parts = [_column([value for value in values if type(value) is kind]) for kind in order]
-        return [MIXED, _integers(which), parts]
-    kind = kinds.pop()
+    """Of values that are all of one type."""
+    kind = type(values[0])
     if kind is int:
         return _integers(values)
     if kind is float:
+        if ON_BOARD:  # looking for decimals would cost it more than sending them
+            return [FLOATS, _pack("f" if NARROW else "d", values)]
         return _floats(values)
     if kind in (str, bool, type(None)):
         if values.count(values[0]) == len(values):
@@ -105,11 +114,11 @@ def _width(span: int) -> int:
     return width
 
 
-def _integers(values: "list[int]", try_steps: bool = True) -> "list[Any]":
+def _integers(values: "list[int]") -> "list[Any]":
     count, first = len(values), values[0]
     if values[-1] == first and values.count(first) == count:
         return [SAME, first]
-    if try_steps and _DOUBLES and count > 256:  # evenly spaced, as a signal's times are
+    if not ON_BOARD and count > 256:  # evenly spaced, as a signal's times are
         step = values[1] - first
         stop = first + step * count
         if step and values[-1] + step == stop and values == list(range(first, stop, step)):
@@ -118,13 +127,20 @@ def _integers(values: "list[int]", try_steps: bool = True) -> "list[Any]":
     width = _width(max(values) - low)
     if width > 8:
         return [PLAIN, values]
-    if try_steps and width < 8 and count > 4:
+    if width < 8 and count > 4:
         for part in (values[:16], values):  # the first few mostly show that it will not pay
             steps = [after - before for before, after in zip(part, part[1:])]  # noqa: RUF007
             if _width(max(steps) - min(steps)) >= width:
                 break
         else:
-            return [STEPS, first, _integers(steps, False)]
+            low = min(steps)
+            return [STEPS, first, _offsets(steps, low, _width(max(steps) - low))]
+    return _offsets(values, low, width)
+
+
+def _offsets(values: "list[int]", low: int, width: int) -> "list[Any]":
+    if not width:
+        return [SAME, low]
     if low:
         values = [value - low for value in values]
     return [INTEGERS, low, _pack(" BH I   Q"[width], values)]
@@ -135,8 +151,6 @@ def _pack(code: str, values: "Any") -> bytes:
 
 
 def _floats(values: "list[float]") -> "list[Any]":
-    if not _DOUBLES:
-        return [FLOATS, _pack("f", values)]
     # Results are compared as bytes, which tells -0.0 from 0.0.
     exact = _pack("d", values)
     try:

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
 # (keys in a stage, items in one key's queue)
 BOARD_LIMITS = (32, 256)
 HOST_LIMITS = (2_000_000, 1_000_000)
-CRAMPED_BYTES = 144 * 1024  # a heap smaller than this gives up speed for room
 IDLE_US = 30 * 86_400_000_000
 
 # Fitted to the heap that plans take; tests/board/test_memory_bound.py holds them to it.

@@ -6,6 +6,8 @@ Arithmetic uses the float. `distance`, equality, frames and JSON use the exact v
 
 import struct
 
+from wellhead.protocol.platform import NARROW
+
 _E7 = 10_000_000
 
 
@@ -32,7 +34,7 @@ class Degrees(float):
 
 def from_e7(e7: int) -> float:
     """A plain float where that is exact enough: below 2, or with at most six digits."""
-    if 16777216.0 + 1.0 != 16777216.0 or abs(e7) < 2 * _E7 or len(str(abs(e7)).rstrip("0")) <= 6:
+    if not NARROW or abs(e7) < 2 * _E7 or len(str(abs(e7)).rstrip("0")) <= 6:
         return e7 / _E7
     degrees = Degrees(e7 / _E7)
     degrees.e7 = e7

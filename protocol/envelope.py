@@ -4,6 +4,7 @@ import struct
 from hashlib import sha256
 
 from wellhead.protocol import cbor
+from wellhead.protocol.platform import ON_BOARD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,26 +24,29 @@ class Refused(ValueError):
         self.reason = reason
 
 
-try:
-    from hmac import compare_digest as _same
+if ON_BOARD:
+    _PADS: "list[bytes]" = [b"", b"", b""]  # a key, and what each hash starts with under it
+
+    def _hmac(key: bytes, head: bytes, body: "bytes | memoryview") -> bytes:
+        if key != _PADS[0]:
+            block = sha256(key).digest() if len(key) > 64 else key
+            block += bytes(64 - len(block))
+            _PADS[:] = [key, bytes([b ^ 0x36 for b in block]), bytes([b ^ 0x5C for b in block])]
+        inner = sha256(_PADS[1])
+        inner.update(head)
+        inner.update(body)
+        return sha256(_PADS[2] + inner.digest()).digest()
+
+    def _same(ours: bytes, theirs: bytes) -> bool:
+        # How long comparing two hashes takes tells nothing of what was hashed.
+        return sha256(ours).digest() == sha256(theirs).digest()
+
+else:
+    from hmac import compare_digest as _same  # type: ignore[assignment]
     from hmac import digest as _digest
 
     def _hmac(key: bytes, head: bytes, body: "bytes | memoryview") -> bytes:
         return _digest(key, head + body, "sha256")
-
-except ImportError:
-
-    def _hmac(key: bytes, head: bytes, body: "bytes | memoryview") -> bytes:
-        if len(key) > 64:
-            key = sha256(key).digest()
-        key += bytes(64 - len(key))
-        inner = sha256(bytes(byte ^ 0x36 for byte in key))
-        inner.update(head)
-        inner.update(body)
-        return sha256(bytes(byte ^ 0x5C for byte in key) + inner.digest()).digest()
-
-    def _same(ours: bytes, theirs: bytes) -> bool:  # type: ignore[no-redef]
-        return not sum(a ^ b for a, b in zip(ours, theirs))
 
 
 def _sign(key: bytes, topic: str, body: "bytes | memoryview") -> bytes:

@@ -3,13 +3,19 @@
 A plan's `pieces` each read a stream (`from`) and run `stages`. They write a stream (`to`), or
 feed a stage's second input (`into`). A stage's `at` is its place in the order of the policy's
 text, and its `id` names its state. An expression is a list: an operation, then its operands.
+
+A board gets a *lowered* plan, of format 2. It has the same outline, with flat lists of operations
+(`code`) and their `constants` in the place of expressions; see `edge.engine.operations`.
 """
+
+from wellhead.protocol.platform import ON_BOARD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 FORMAT = 1
+LOWERED = 2
 MAX_DEPTH = 160
 MAX_VALUES = 5_000_000
 MAX_OVERLAP = 10_000  # windows that hold one event
@@ -33,11 +39,18 @@ def check(plan: "Any") -> None:
     """Checks a plan's outline and size. Each stage checks its own part as it is compiled."""
     if type(plan) is not dict or type(plan.get("format")) is not int:
         raise PlanError("this is not a plan")
-    if plan["format"] != FORMAT:
-        raise PlanError(f"the plan has format {plan['format']}, and this agent reads {FORMAT}")
+    if ON_BOARD and plan["format"] == FORMAT:
+        raise PlanError("the plan is not lowered for a board: upgrade the aggregator")
+    if plan["format"] not in (FORMAT, LOWERED):
+        raise PlanError(f"the plan has format {plan['format']}; this agent reads up to {LOWERED}")
     for name, kind in _SHAPE:
         if type(plan.get(name)) is not kind:
             raise PlanError("the plan has no valid " + name)
+    if not ON_BOARD:  # where a message is small, and nothing recurses
+        _check_size(plan)
+
+
+def _check_size(plan: "Any") -> None:
     level: list[Any] = [plan]
     seen = 0
     for _ in range(MAX_DEPTH):

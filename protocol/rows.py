@@ -2,11 +2,11 @@
 
 import json
 
+from wellhead.protocol.platform import NARROW
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-NARROW = 16777216.0 + 1.0 == 16777216.0  # this interpreter's floats have 32 bits
 
 
 def millis(t: int) -> "int | float":
@@ -33,17 +33,25 @@ def text(value: "Any") -> str:
     """A value as the language's `text()` spells it."""
     if type(value) is str:
         return value
-    if type(value) is float and -1e16 < value < 1e16 and value % 1 == 0:
-        return str(int(value))
-    if type(value) is list:
-        return "[" + ",".join([_nested(item) for item in value]) + "]"
-    if type(value) is dict:
-        return "{" + ",".join([_nested(k) + ":" + _nested(value[k]) for k in sorted(value)]) + "}"
-    return json.dumps(value)
-
-
-def _nested(value: "Any") -> str:
-    return json.dumps(value) if type(value) is str else text(value)
+    words = []
+    todo = [value]  # the last goes first, and a tuple holds punctuation
+    while todo:
+        value = todo.pop()
+        kind = type(value)
+        if kind is list or kind is dict:
+            words.append("[" if kind is list else "{")
+            todo.append(("]" if kind is list else "}",))
+            for index, item in enumerate(reversed(value if kind is list else sorted(value))):
+                if index:
+                    todo.append((",",))
+                todo += [item] if kind is list else [value[item], (":",), item]
+        elif kind is tuple:
+            words.append(value[0])
+        elif kind is float and -1e16 < value < 1e16 and value % 1 == 0:
+            words.append(str(int(value)))
+        else:
+            words.append(json.dumps(value))
+    return "".join(words)
 
 
 def topic(parts: "list[str]", t: int, record: "dict[str, Any]") -> str:

@@ -99,7 +99,7 @@ def placement(
         state = "removing"
     elif not (session.reported and contact.heartbeat and order and is_for(order, wanted)):
         state = "pending"
-    elif reason := session.oversize.get(policy) or refusal_of(order, report):
+    elif reason := session.unsendable.get(policy) or refusal_of(order, report):
         state = "refused"
     elif not is_answered(order, report, contact.heartbeat["generation"]):
         state = "pending"

@@ -89,7 +89,7 @@ class Session:
     asked_us: int = 0  # the latest progress that a window has asked it for
     sent_ms: dict[tuple[str, str], int] = field(default_factory=dict)  # (type, policy) -> when
     leaving: set[tuple[str, str]] = field(default_factory=set)  # versions it has stopped running
-    oversize: dict[str, str] = field(default_factory=dict)  # policy -> why its plan cannot be sent
+    unsendable: dict[str, str] = field(default_factory=dict)  # policy -> why its plan stays here
 
 
 def masked_key(root_key: bytes, name: str, salt: bytes, mask: bytes) -> bytes:

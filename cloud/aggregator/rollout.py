@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from wellhead.cloud.aggregator.board_plans import plan_for
 from wellhead.cloud.aggregator.desired import Desire, desire, is_answered, is_for
 from wellhead.cloud.aggregator.devices import Order
 from wellhead.cloud.aggregator.downlink import Downlink
@@ -9,6 +10,7 @@ from wellhead.cloud.aggregator.journal import Journal
 from wellhead.cloud.aggregator.moment import Moment
 from wellhead.cloud.config import Config
 from wellhead.protocol.envelope import MAX_BYTES
+from wellhead.protocol.plan import PlanError
 from wellhead.protocol.reader import Frame
 
 _RESEND_MS = 1000
@@ -70,13 +72,17 @@ class Rollout:
             fields |= {"digest": order.digest, "values": wanted.values, "revision": order.revision}
         else:
             kind = "plan"
-            plan = deployment.versions[order.digest].device_plan
+            try:
+                plan = plan_for(deployment.versions[order.digest], contact.heartbeat)
+            except PlanError as error:
+                session.unsendable[policy] = str(error)
+                return
             fields |= {"plan": plan, "values": wanted.values, "revision": order.revision}
         message = self._downlink.seal(name, kind, now, **fields)
         limit = (contact.heartbeat or {}).get("limit")
         limit = limit if type(limit) is int else MAX_BYTES
         if len(message[1]) > limit:
-            session.oversize[policy] = (
+            session.unsendable[policy] = (
                 f"its plan and table rows take {len(message[1]):,} bytes, "
                 f"and the device accepts {limit:,}"
             )
@@ -95,7 +101,7 @@ class Rollout:
             self._give(name, policy, wanted, seen, now)
         elif (
             is_answered(order, report, seen)
-            or policy in session.oversize
+            or policy in session.unsendable
             or not self._downlink.is_due(name, "order", policy, _RESEND_MS, now)
         ):
             return
@@ -106,5 +112,5 @@ class Rollout:
 
     def _give(self, name: str, policy: str, wanted: Desire, seen: int, now: Moment) -> None:
         generation = max(self._ledger.devices[name].generation, seen) + 1
-        self._downlink.sessions[name].oversize.pop(policy, None)
+        self._downlink.sessions[name].unsendable.pop(policy, None)
         self._journal.record("order", now, name, policy, list(Order(generation, *wanted[:3])))

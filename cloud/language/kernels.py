@@ -3,6 +3,7 @@
 from typing import Any
 
 from wellhead.cloud.language.model import Expression
+from wellhead.protocol.linear import is_linear
 
 Spec = dict[str, Any]
 
@@ -19,7 +20,8 @@ def find_kernel(stages: list[Spec]) -> Spec | None:
         if stage.get("key", ["device"]) != ["device"] or stage.get("remembers"):
             break
         if _is_window(stage):
-            return {"stages": count + 1, "board": _suits_board(stages[:count], stage)}
+            suits = stage["op"] != "sliding" and is_linear(stages[:count], stage["totals"])
+            return {"stages": count + 1, "board": suits}
         if not (_is_plain(stage) or (stage["op"] == "at" and count == 0)):
             break
         count += 1
@@ -60,38 +62,3 @@ def _is_window(stage: Spec) -> bool:
     else:
         suits = stage["op"] == "chunks"
     return suits and all(kind in _TOTALS and _is_number(node) for kind, node in stage["totals"])
-
-
-def _degree(node: Expression, fields: dict[str, int]) -> int:
-    """0 for a constant, 1 for a scaled and shifted sample, 2 for anything else."""
-    if node[0] in ("const", "param"):
-        return 0
-    if node[0] == "field":
-        return fields.get(node[1], 1)
-    if node[0] not in ("+", "-", "*", "/"):
-        return 2
-    a, b = _degree(node[1], fields), _degree(node[2], fields)
-    # Two terms of the sample could cancel, and then rounding would not keep their order.
-    return 2 if node[0] == "/" and b else min(2, a + b)
-
-
-def _comparisons(node: Expression) -> list[Expression]:
-    return _comparisons(node[1]) + _comparisons(node[2]) if node[0] == "and" else [node]
-
-
-def _suits_board(head: list[Spec], window: Spec) -> bool:
-    fields: dict[str, int] = {}
-    count = outside = 0
-    for stage in head:
-        fields |= {name: _degree(node, fields) for name, node in stage.get("fields", ())}
-        for test in _comparisons(stage["when"]) if stage["op"] == "filter" else ():
-            if test[0] not in _ORDERINGS:
-                return False
-            is_abs = test[1][:2] == ["call", "abs"]
-            if _degree(test[1][2] if is_abs else test[1], fields) > 1 or _degree(test[2], fields):
-                return False
-            count += 1
-            outside += is_abs and test[0][0] == ">"
-    linear = all(degree < 2 for degree in fields.values())
-    linear = linear and all(_degree(node, fields) < 2 for _, node in window["totals"])
-    return linear and window["op"] != "sliding" and not (outside and count > 1)

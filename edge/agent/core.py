@@ -24,6 +24,8 @@ from wellhead.edge.agent.publisher import Publisher
 from wellhead.edge.agent.sampler import Sampler
 from wellhead.protocol import topics
 from wellhead.protocol.envelope import Refused, seal
+from wellhead.protocol.plan import LOWERED
+from wellhead.protocol.platform import NARROW
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
     from wellhead.edge.agent.settings import Settings
 
 LONG_BYTES = 256  # more than an ack or a lease takes, so most likely a plan
-_PACKING_MS = 5  # a new plan compiles more of itself as its first samples arrive
 _UNANSWERED_MS = 1000
 _HEARTBEAT_SPACING_MS = 20
 _LINGER_MS = 40  # with a frame's 200, results still leave within 250
@@ -65,7 +66,7 @@ class Agent:
         wall_us = max(wall_us, stopped_us or 0)
         self.clock = Clock(wall_us)
         self.outbox = Outbox(settings, boot, self.count)
-        self.publisher = Publisher(settings.publish_bytes, settings.board, self.count)
+        self.publisher = Publisher(settings.publish_bytes, self.count)
         self.plans = Plans(self)
         self.policies = self.plans.policies
         self.framer = Framer(
@@ -84,8 +85,6 @@ class Agent:
         self._frame_due_ms: int | None = None
         self.flush_us: int | None = None
         self._states_due_ms = 0
-        self._packing_ms = _PACKING_MS if settings.board else None
-        self._reserve: bytearray | None = None
         self.inbox = Inbox(self)
         self.actuators: Any = None
         if outputs:
@@ -93,6 +92,7 @@ class Agent:
 
             self.actuators = Actuators(outputs, self)
         self._load(records, stopped_us)
+        heap.pack(False)
 
     def _decode(self, saved: "dict[str, bytes]") -> "dict[str, Any]":
         records = {}
@@ -120,17 +120,13 @@ class Agent:
         if amount:
             self.counters[name] = self.counters.get(name, 0) + amount
 
-    def policy_failed(self) -> None:
-        self.framer.lose("failed", self.framer.progress_us, self.clock.now_us)
-        self.has_news = True
-
     def close_frame(self) -> None:
         if self.framer.results:
             self.framer.cut()
 
     def will(self) -> bytes:
         """The payload of the MQTT will, for `up_topic`. Send it on a clean stop too."""
-        return self._seal({"type": "will"})
+        return self.seal({"type": "will"}, self.up_topic)
 
     def connect(self) -> None:
         """The shell is connected, and subscribed to `down_topic`."""
@@ -152,21 +148,15 @@ class Agent:
         self._states_due_ms = 0
 
     def receive(self, topic: str, payload: bytes, tick_ms: int) -> None:
-        if self.sampler.patience_ms:  # the samples that have waited belong to the rules of before
-            self.poll(tick_ms, self.publisher.unsent_bytes)
         self.clock.run_to(tick_ms)
-        if len(payload) > LONG_BYTES and self.settings.board:
-            self._start_packing()
         try:
-            self.inbox.obey(self.inbox.admit(topic, payload))
+            message = self.inbox.admit(topic, payload)
+            (self.inbox.put_aside if self.settings.board else self.inbox.obey)(message)
         except Refused as refusal:
             self.count("refused_" + refusal.reason)
-        except MemoryError:
-            self.count("refused_oversize")
-
-    def _start_packing(self) -> None:
-        self._packing_ms, self._reserve = self.clock.tick_ms + _PACKING_MS, None
-        heap.pack(True)
+        except MemoryError:  # the aggregator sends it again
+            heap.drop_pages()
+            self.count("out_of_heap")
 
     def poll(self, tick_ms: int, unsent_bytes: int = 0) -> None:
         """Sample and run the rules up to now. `unsent_bytes` are still waiting for the socket."""
@@ -174,15 +164,14 @@ class Agent:
         clock.run_to(tick_ms)
         policies = self.policies.values()
         for policy in policies:
+            if policy.waiting and clock.tick_ms >= policy.retry_ms:
+                self.plans.retry(policy)
+                self.has_news = True
             if policy.leases and policy.expire(self.settings.device, clock.tick_ms):
                 self.count("leases_expired")
                 self.has_news = True
         self.publisher.unsent_bytes = unsent_bytes
-        if sampler.adjust(policies) and heap.is_tight():
-            # Other rules may mean another loop to compile. Let the arrays leave first.
-            self.publisher.release()
-            self._start_packing()
-            return
+        sampler.adjust(policies)
         if self._online:
             due_us = sampler.due_us()
             behind = due_us is not None and clock.now_us - due_us > _STALE_US
@@ -192,11 +181,12 @@ class Agent:
             policy.call("advance", sampler.progress_us)
         framer.progress_us = sampler.progress_us
         self.publisher.advance(sampler.progress_us)
-        if self._packing_ms is not None and clock.tick_ms >= self._packing_ms:
-            self._packing_ms, self._reserve = None, heap.reserve()
-            heap.pack(False)
-        if self._reserve and not self.settings.cramped and self.publisher.due_us() is not None:
-            self._reserve = None  # the pages of its arrays will make room for the next plan
+        while self.inbox.waiting:  # only now: the samples that waited belong to the rules of before
+            try:
+                self.inbox.obey(self.inbox.waiting.pop(0))
+            except Refused as refusal:
+                self.count("refused_" + refusal.reason)
+            sampler.adjust(policies)
         faults = [name for name in sampler.drivers if sampler.fault(name)]
         if faults != self._faults:
             self._faults, self.has_news = faults, True
@@ -230,9 +220,8 @@ class Agent:
 
     def changes(self) -> "dict[str, list[bytes] | None]":
         """Records to write, in pieces, and with None to delete. A Pi must commit all or none."""
-        board, tick_ms = self.settings.board, self.clock.tick_ms
-        changes = self.plans.unsaved
-        if board:
+        tick_ms, changes = self.clock.tick_ms, self.plans.unsaved
+        if self.settings.board:
             if tick_ms >= self._states_due_ms:
                 before = len(changes)
                 self.plans.save_states()
@@ -269,12 +258,12 @@ class Agent:
             ours.append(self.heartbeat())
         if self.answered:
             ours += self.outbox.to_send(tick_ms)
-        sealed = [(self.up_topic, Payload(self._seal(message))) for message in ours]
+        sealed = [(self.up_topic, Payload(self.seal(message, self.up_topic))) for message in ours]
         return sealed + self.publisher.take()
 
-    def _seal(self, message: "dict[str, Any]") -> bytes:
+    def seal(self, message: "dict[str, Any]", topic: str) -> bytes:
         message["boot"], message["tick"] = self.boot, self.clock.tick_ms
-        return seal(self.settings.key, self.up_topic, message)
+        return seal(self.settings.key, topic, message)
 
     def _heartbeat_due_ms(self) -> int:
         if self.has_news:
@@ -297,7 +286,7 @@ class Agent:
             if driver.counters:
                 stream["counters"] = driver.counters
             streams[name] = stream
-        return {
+        heartbeat = {
             "type": "heartbeat",
             "every": settings.heartbeat_ms,
             "streams": streams,
@@ -311,11 +300,14 @@ class Agent:
             "free": settings.free_bytes(),
             "outputs": self.actuators.status() if self.actuators else {},
         }
+        if settings.board:
+            heartbeat["plan_format"], heartbeat["float_bits"] = LOWERED, 32 if NARROW else 64
+        return heartbeat
 
     def wait_ms(self) -> int:
         """How long the shell may sleep if nothing arrives. No stream is read twice in 5 ms."""
         clock = self.clock
-        if self.sampler.progress_us < clock.now_us:
+        if self.inbox.waiting or self.sampler.progress_us < clock.now_us:
             return 0
         # Once a frame is open, samples need only be read before it is cut.
         linger_ms = _LINGER_MS if self._frame_due_ms is None else self.settings.frame_ms
@@ -327,6 +319,7 @@ class Agent:
             ticks += [self._heartbeat_due_ms(), self.outbox.resend_ms]
         for policy in self.policies.values():
             times.append(policy.call("due"))
-            ticks += [start + length for start, length in policy.lease_times()]
+            if policy.leases:
+                ticks += [start + length for start, length in policy.lease_times()]
         waits = [-((clock.now_us - t) // 1000) for t in times if t is not None]
         return max(5, min(waits + [tick - clock.tick_ms for tick in ticks if tick is not None]))

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from wellhead.edge.agent.core import Agent
 
 _REMEMBERED = 8  # signatures, and answers waiting to leave
+_MOST_WAITING = 40
+_MOST_WAITING_PLANS = 2
 
 
 class Inbox:
@@ -18,6 +20,7 @@ class Inbox:
         self._signatures: list[bytes] = []
         self.answers: list[dict[str, Any]] = []
         self.watch: Any = None
+        self.waiting: list[dict[str, Any]] = []
 
     def admit(self, topic: str, payload: bytes) -> "dict[str, Any]":
         """The message, or Refused."""
@@ -35,6 +38,13 @@ class Inbox:
             raise Refused("replayed", "it has been seen before")
         self._signatures = self._signatures[1 - _REMEMBERED :] + [signature]
         return message
+
+    def put_aside(self, message: "dict[str, Any]") -> None:
+        """A board obeys from its loop, where less of the stack is in use."""
+        plans = ["plan" in other for other in self.waiting].count(True) if "plan" in message else 0
+        if len(self.waiting) >= _MOST_WAITING or plans >= _MOST_WAITING_PLANS:
+            raise Refused("overload", "too many messages at once")  # it will be sent again
+        self.waiting.append(message)
 
     def obey(self, message: "dict[str, Any]") -> None:
         agent, kind = self._agent, message["type"]

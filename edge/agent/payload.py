@@ -13,25 +13,16 @@ class Payload:
         self.size = len(data)
         self.held = 192 + len(data)
         self.rows = 0
+        self._end = b""
 
-    def add_rows(self, rows: "list[str]") -> bool:
-        """Add objects to the JSON array that this payload is. False if there is no room."""
+    def add_rows(self, rows: "list[str]") -> None:
+        """Add objects to the JSON array that this payload is."""
         piece = (("," if self.rows else "[") + ",".join(rows)).encode()
-        if not self.keep(piece, rows[0]):
-            return False
-        self.size += len(piece) + (not self.rows)  # and the closing bracket
-        self.rows += len(rows)
-        return True
-
-    def keep(self, piece: bytes, first_row: str) -> bool:
         self._pieces.append(piece)
         self.held += len(piece)
-        return True
-
-    def pieces(self) -> "Iterator[bytes]":
-        return iter(self._pieces)
+        self.size += len(piece) + (not self.rows)  # and the closing bracket
+        self.rows += len(rows)
+        self._end = b"]"
 
     def __iter__(self) -> "Iterator[bytes]":
-        yield from self.pieces()
-        if self.rows:
-            yield b"]"
+        return iter(self._pieces + [self._end] if self._end else self._pieces)

@@ -1,14 +1,14 @@
 """Installing, changing and removing policies, and what must be saved to bring them back."""
 
 from wellhead.edge.agent import heap, saves
-from wellhead.edge.agent.policy import Policy
+from wellhead.edge.agent.policy import Policy, explained
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.engine.core import Engine
-from wellhead.protocol import cbor
 from wellhead.protocol.cost import memory_bytes
 from wellhead.protocol.envelope import Refused
 from wellhead.protocol.messages import FRESH_MS
-from wellhead.protocol.plan import PlanError, check
+from wellhead.protocol.plan import FORMAT, PlanError, check
+from wellhead.protocol.platform import ON_BOARD, shortage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,11 +16,8 @@ if TYPE_CHECKING:
 
     from wellhead.edge.agent.core import Agent
 
-_RETRIES = 2
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    return "memory" in repr(error).lower()
+_FIRST_PAUSE_MS = 1000
+_LONGEST_PAUSE_MS = 300_000
 
 
 class Plans:
@@ -38,6 +35,7 @@ class Plans:
         if generation <= policy.heard:
             raise Refused("superseded", "a later generation has been seen")
         policy.heard, policy.removed_ms = generation, None
+        policy.waiting, policy.pause_ms = None, 0
         self.generation = max(self.generation, generation)
         try:
             if message["type"] == "remove":
@@ -52,7 +50,34 @@ class Plans:
                 return
             policy.generation, policy.refused = generation, None
         except Exception as error:  # a plan is outside data, and may be wrong in any way
-            self._refuse(policy, message, error)
+            self._refuse(policy, message, error, None)
+
+    def retry(self, policy: Policy) -> None:
+        """Start the plan that is waiting."""
+        (message, state), policy.waiting = policy.waiting, None
+        try:
+            if message.get("plan"):
+                self._install(policy, message, state)
+            else:
+                self._set_values(policy, message)
+        except Exception as error:
+            self._refuse(policy, message, error, state)
+        else:
+            policy.generation, policy.refused = message["generation"], None
+
+    def stopped(self, policy: Policy, error: Exception) -> None:
+        agent = self._agent
+        agent.framer.lose("failed", agent.framer.progress_us, agent.clock.now_us)
+        agent.has_news, policy.failed_us = True, agent.framer.progress_us
+        if shortage(error):
+            self._wait(policy, error, policy.waiting or (policy.order, None))
+
+    def _wait(self, policy: Policy, error: Exception, waiting: "Any") -> None:
+        """Lack of room is no fault of the plan's, and may pass."""
+        heap.drop_pages()
+        self._agent.count("out_of_" + str(shortage(error)))
+        policy.pause_ms = min(2 * policy.pause_ms or _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS)
+        policy.waiting, policy.retry_ms = waiting, self._agent.clock.tick_ms + policy.pause_ms
 
     def _find(self, name: str) -> Policy:
         policies = self.policies
@@ -64,25 +89,29 @@ class Plans:
                     del policies[old.name]
             if len(policies) >= 4 * self._settings.max_policies:
                 raise Refused("overload", "too many policies")
-            policies[name] = Policy(name, self._agent.policy_failed)
+            policies[name] = Policy(name, self.stopped)
         return policies[name]
 
-    def _refuse(self, policy: Policy, message: "Any", error: Exception) -> None:
-        reason = str(error) if isinstance(error, PlanError) else "a bad plan: " + repr(error)
-        if isinstance(error, MemoryError):
-            reason = "there is not enough memory for the plan"
+    def _refuse(self, policy: Policy, message: "Any", error: Exception, state: "Any") -> None:
+        if shortage(error):
+            reason = explained(error)
+            self._wait(policy, error, (message, state))
+        else:
+            reason = str(error) if isinstance(error, PlanError) else "a bad plan: " + repr(error)
+            self._agent.count("refused_plans")
         digest = message.get("plan", message).get("digest")
         policy.refused = {
             "generation": message["generation"],
             "digest": digest if type(digest) is str else None,
             "reason": reason[:300],
         }
-        self._agent.count("refused_plans")
 
     def _check(self, policy: Policy, plan: "Any") -> int:
         """Raise PlanError unless this device can run the plan. Returns its memory bound."""
         check(plan)
         settings = self._settings
+        if not settings.board and plan["format"] != FORMAT:
+            raise PlanError(f"the plan has format {plan['format']}, and this agent reads {FORMAT}")
         if plan["policy"] != policy.name:
             raise PlanError("the plan is another policy's")
         for stream, needs in plan["streams"].items():
@@ -102,7 +131,10 @@ class Plans:
             raise PlanError(f"this device runs at most {settings.max_policies} policies")
         if settings.plans_bytes is None:
             return 0
-        needed = memory_bytes(plan, settings.word_bytes, settings.costing_limits)
+        if ON_BOARD or "words" in plan:
+            needed: int = plan["words"] * settings.word_bytes
+        else:
+            needed = memory_bytes(plan, settings.word_bytes, settings.costing_limits)
         left = settings.plans_bytes - sum(other.memory_bytes for other in others)
         if needed > left:
             raise PlanError(f"the plan may need {needed} bytes; this device has {left} for it")
@@ -130,45 +162,26 @@ class Plans:
                 raise PlanError(f"this device has no output `{output['name']}`: it lists none")
             if not allowed("x".join(output["topic"][::2])):
                 raise PlanError("a device may not publish on " + repr(output["topic"][0]))
-            return self._agent.publisher.sink(output, policy)
+            sink = self._agent.publisher.sink(output, policy)
+            for piece in plan["pieces"]:
+                if piece.get("kernel", {}).get("channel") == channel:
+                    from wellhead.edge.agent.packer import Packer
 
-        return Engine(plan, connect, values, self._settings.plugins, self._settings.engine_limits)
+                    return Packer(self._agent, output, sink)
+            return sink
 
-    def _compile_in_holes(self, policy: Policy, plan: "Any", values: "Any") -> Engine:
-        """Whether a splintered heap has the stretches for it is partly luck, so it tries again."""
-        for _ in range(_RETRIES if self._settings.board else 0):
-            try:
-                return self._compile(policy, plan, values)
-            except (PlanError, MemoryError) as error:
-                if not _is_out_of_memory(error):
-                    raise
-            heap.pack(True)
-        return self._compile(policy, plan, values)
-
-    def _compile_alone(self, policy: Policy, plan: "Any", values: "Any") -> "tuple[Engine, Any]":
-        """For a heap too small for two plans: pack the old away, and bring it back on failure."""
-        old = policy.engine
-        packed = cbor.dump_pieces([old.plan, old.values]), old.snapshot(lent=True)
-        counters = old.counters
-        policy.engine = None
-        heap.dismantle(old)
+        heap.pack(True)
         try:
-            engine = self._compile_in_holes(policy, plan, values)
-            engine.counters.update(counters)
-            return engine, packed[1]
-        except Exception:
-            try:
-                heap.empty(plan["pieces"])  # the old plan needs the room
-                plan, values = cbor.loads(b"".join(packed[0]))
-                policy.engine = self._compile_in_holes(policy, plan, values)
-                policy.call("restore", packed[1])
-            except Exception as error:
-                policy.fail(error)
-            raise
+            settings = self._settings
+            return Engine(plan, connect, values, settings.plugins, settings.engine_limits)
+        finally:
+            heap.pack(False)
 
     def _install(self, policy: Policy, message: "Any", state: "Any" = None) -> None:
         plan = message["plan"]
-        plan_print = saves.fingerprint(plan)
+        # Those of a saved plan are kept, not worked out: a board's maps come back in any order.
+        saved = message.get("prints") if "type" not in message else None
+        plan_print = saved[0] if saved else saves.fingerprint(plan)
         if policy.engine and plan_print == policy.plan_print:
             self._set_values(policy, message)
             return
@@ -179,48 +192,31 @@ class Plans:
         needed = self._check(policy, plan)
         self._check_rates(plan, message["values"])
         values_print = saves.fingerprint([message["values"], message.get("revision")])
-        is_new = (plan_print, values_print) != (policy.plan_print, policy.values_print)
-        record = None
-        if is_new and not self._settings.cramped:  # where compiling needs the room, it waits
-            record = self._record(message, "plan", [plan_print, values_print])
+        prints = saved or [plan_print, values_print]
+        is_new = not saved and prints != [policy.plan_print, policy.values_print]
         self._agent.close_frame()
-        engine = None
-        try:
-            # Compiled beside the old plan, the new would be left among the holes of the old.
-            if not (policy.engine and heap.is_tight()):
-                engine = self._compile(policy, plan, message["values"])
-        except (PlanError, MemoryError) as error:
-            if not policy.engine or not _is_out_of_memory(error):
-                raise
-        if engine is None:
-            engine, state = self._compile_alone(policy, plan, message["values"])
+        engine = self._compile(policy, plan, message["values"])
+        record = self._record(message, "plan", prints) if is_new else None
         old, policy.engine = policy.engine, engine
         if self._agent.actuators:
             self._agent.actuators.adopt(policy)
         policy.digest, policy.revision = plan["digest"], message.get("revision")
-        policy.plan_print, policy.values_print = plan_print, values_print
+        policy.plan_print, policy.values_print = prints
+        policy.order = dict(message, plan=plan)
+        if policy.failed_us is not None:
+            self._agent.framer.lose("failed", policy.failed_us, self._agent.framer.progress_us)
+            policy.failed_us = None
         policy.memory_bytes, policy.failed, policy.saved_changes = needed, None, -1
         lent = [gate["id"] for gate in plan["gates"] if gate["lent"]]
         policy.leases = {gate: lease for gate, lease in policy.leases.items() if gate in lent}
         if old or state:
             policy.call("inherit" if old else "restore", old or state)
-        if is_new:
-            self._save_plan(policy, message, record)
-
-    def _save_plan(self, policy: Policy, message: "Any", record: "list[bytes] | None") -> None:
-        try:
-            record = record or self._record(
-                message, "plan", [policy.plan_print, policy.values_print]
-            )
-        except MemoryError:  # after a restart, the aggregator will send it again
-            self._agent.count("disk_errors")
-            return
-        self.unsaved[saves.name_of("plan", policy.name)] = record
-        self.unsaved[saves.name_of("values", policy.name)] = None
+        if record:
+            self.unsaved[saves.name_of("plan", policy.name)] = record
+            self.unsaved[saves.name_of("values", policy.name)] = None
 
     def _record(self, message: "Any", key: str, prints: "list[str]") -> "list[bytes]":
         record = {k: message.get(k) for k in ("policy", "generation", "values", "revision", key)}
-        # Kept, not worked out again: a board's maps come back in another order.
         record["prints"] = prints
         return saves.encode(record)
 
@@ -237,30 +233,29 @@ class Plans:
                 raise
             policy.values_print, policy.revision = values_print, message.get("revision")
             self.unsaved[saves.name_of("values", policy.name)] = record
+        for key in ("values", "revision", "generation"):
+            policy.order[key] = message.get(key)
+        if "prints" in policy.order:
+            policy.order["prints"] = [policy.plan_print, policy.values_print]
 
     def _remove(self, policy: Policy) -> None:
         self._agent.close_frame()
-        blank = self.policies[policy.name] = Policy(policy.name, self._agent.policy_failed)
+        blank = self.policies[policy.name] = Policy(policy.name, self.stopped)
         blank.heard, blank.removed_ms = policy.heard, self._agent.clock.tick_ms
         for kind in ("plan", "values", "state"):
             self.unsaved[saves.name_of(kind, policy.name)] = None
 
     def load(self, record: "Any", values: "Any", state: "Any") -> None:
-        """Start a saved plan, with the values and the state that were saved after it."""
+        """Take up a saved plan, with the values and the state that were saved after it."""
         policy = self._find(record["policy"])
         if values and values["prints"][0] == record["prints"][0]:
             record.update(values)
         policy.heard = record["generation"]
         self.generation = max(self.generation, policy.heard)
-        try:
-            self._install(policy, record, state and state["state"])
-        except Exception as error:
-            self._refuse(policy, record, error)
-        else:
-            policy.generation = policy.heard
-            policy.plan_print, policy.values_print = record["prints"]
-            policy.state_print = state["print"] if state else ""
-        self.unsaved.clear()
+        policy.state_print = state["print"] if state else ""
+        policy.waiting = record, state and state["state"]
+        if not self._settings.board:  # which waits for its loop, where less of the stack is in use
+            self.retry(policy)
 
     def save_states(self) -> None:
         """Add the states that differ from what is saved: on a board, only those of alarms."""
@@ -275,7 +270,7 @@ class Plans:
                 state_print = saves.fingerprint(state["state"]) if state["state"] else ""
                 if state_print != policy.state_print:
                     self.unsaved[name] = saves.encode({"state": state, "print": state_print})
-            except (ValueError, MemoryError):
+            except (ValueError, MemoryError, RuntimeError):
                 # An older state would repeat results after a restart; none only restarts windows.
                 self.unsaved[name], state_print = None, ""
                 self._agent.count("unsaved_states")

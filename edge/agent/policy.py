@@ -1,15 +1,25 @@
 """One policy on a device: its engine, its leases, and the results that await a frame."""
 
 from wellhead.protocol.columns import Writer
+from wellhead.protocol.platform import shortage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+# How long a board's samples may wait to make a long block: at most, and if a result is urgent.
+_PATIENCE_MS = 100
+_HURRIED_PATIENCE_MS = 20
+
+
+def explained(error: Exception) -> str:
+    lack = shortage(error)
+    return f"the device ran out of {lack}, and will try again" if lack else repr(error)[:200]
+
 
 class Policy:
-    def __init__(self, name: str, on_failure: "Callable[[], None]") -> None:
+    def __init__(self, name: str, on_failure: "Callable[[Policy, Exception], None]") -> None:
         self.name = name
         self._on_failure = on_failure
         self.engine: Any = None
@@ -21,6 +31,11 @@ class Policy:
         self.removed_ms: int | None = None
         self.refused: Any = None
         self.failed: str | None = None
+        self.order: Any = None  # the `plan` message that is installed, with its latest values
+        # A plan that has run out of room, or is still to start: its message, and a saved state.
+        self.waiting: Any = None
+        self.retry_ms = self.pause_ms = 0
+        self.failed_us: int | None = None
         self.plan_print = self.values_print = self.state_print = ""
         self.saved_changes = 0
         self.memory_bytes = 0
@@ -40,21 +55,14 @@ class Policy:
     def fail(self, error: Exception) -> None:
         self.engine = None
         self.leases = {}
-        self.failed = repr(error)[:200]
-        self._on_failure()
-
-    def feed(self, stream: str, samples: "Any") -> None:
-        if type(samples) is tuple:
-            self.call("push", stream, samples[0], samples[1])
-        else:
-            self.call("push_block", stream, samples)
+        self.failed = explained(error)
+        self._on_failure(self, error)
 
     def demands(self) -> "dict[str, Any]":
         """For each stream that is read now: the rates of its rules, and the fields they need."""
         engine = self.engine
-        # Without gates, only a new plan or new values change them.
-        version = engine and not engine.plan["gates"] and (self.plan_print, self.values_print)
-        if version and version == self._demands[0]:
+        version = engine and engine.program, engine and engine.switches, self.values_print
+        if version == self._demands[0]:
             return self._demands[1]  # type: ignore[no-any-return]
         demands = {}
         for stream, needs in engine.plan["streams"].items() if engine else ():
@@ -73,11 +81,21 @@ class Policy:
         outputs = self.engine.plan["outputs"] if self.engine else ()
         return all(output["kind"] == "up" and not output.get("urgent") for output in outputs)
 
-    def is_summarising(self, stream: str) -> bool:
-        """Whether a board's kernels take all of the stream, until the aggregator says otherwise."""
-        if not self.engine or self.leases or self.engine.program.deciders:
-            return False
-        return all(p.spec.get("kernel", {}).get("board") for p in self.engine.running(stream))
+    def patience_ms(self, stream: str, unhurried: bool) -> int:
+        """How long a board may let the stream's samples wait. Only its kernels gain by that."""
+        longest_ms = 0 if self.engine.program.deciders else _PATIENCE_MS
+        for piece in self.engine.running(stream):
+            kernel = piece.shortcuts.get("kernel")
+            if not kernel:
+                return 0
+            if "channel" in kernel.spec:
+                wait_ms = self.engine.plan["outputs"][kernel.spec["channel"]]["every_us"] // 1000
+            elif kernel.form == "period":  # which gives nothing before its end
+                wait_ms = kernel.window.size // 1000
+            else:
+                wait_ms = _HURRIED_PATIENCE_MS
+            longest_ms = longest_ms if unhurried else min(longest_ms, wait_ms)
+        return longest_ms
 
     def _lent_gates(self) -> "list[Any]":
         gates = self.engine.plan["gates"] if self.engine else ()

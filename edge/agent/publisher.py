@@ -84,12 +84,11 @@ class _Output:
 
 
 class Publisher:
-    def __init__(self, limit_bytes: int, board: bool, count: "Callable[[str, int], None]") -> None:
+    def __init__(self, limit_bytes: int, count: "Callable[[str, int], None]") -> None:
         self._limit_bytes = limit_bytes
-        self._board = board
-        self._pages: Any = None
         self.count = count
         self.holding: set[_Output] = set()
+        self.packers: set[Any] = set()  # those with a block open
         self._arrays: dict[Any, tuple[int, Payload]] = {}  # by output and topic, with when due
         self._ready: list[tuple[str, Payload]] = []
         self._open_bytes = 0
@@ -98,27 +97,20 @@ class Publisher:
         self.obstacle: str | None = "publish_offline"
 
     def sink(self, output: "Any", policy: "Policy") -> "Callable[[int, Any], None]":
-        if self._board and output.get("every_us") and not self._pages:
-            from wellhead.edge.agent.pages import Pages
-
-            self._pages = Pages(self._limit_bytes)
         return _Output(self, output, policy).__call__
 
     def release(self) -> None:
-        """Close the open arrays, and give their pages back to the heap once they are sent."""
         self.advance(None)
-        if self._pages:
-            self._pages.release()
 
-    def _has_room(self, rows: int) -> bool:
+    def has_room(self, rows: int) -> bool:
         if self._open_bytes + self._ready_bytes + self.unsent_bytes < self._limit_bytes:
             return True
         self.count("publish_overflow", rows)
         return False
 
     def add_row(self, topic: str, row: str) -> None:
-        if self._has_room(1):
-            self._finish(topic, Payload(row.encode()))
+        if self.has_room(1):
+            self.finish(topic, Payload(row.encode()))
 
     def add_rows(self, key: "Any", rows: "list[str]", due_us: int) -> None:
         array = self._arrays.get(key)
@@ -126,21 +118,19 @@ class Publisher:
         if array and (array[0] != due_us or self._open_bytes > self._limit_bytes * 13 // 16):
             self._close(key)
             array = None
-        if self._has_room(len(rows)):
-            payload = array[1] if array else self._pages.payload() if self._pages else Payload()
+        if self.has_room(len(rows)):
+            payload = array[1] if array else Payload()
             before = payload.held if array else 0
-            if payload.add_rows(rows):
-                self._arrays[key] = (due_us, payload)
-                self._open_bytes += payload.held - before
-            else:
-                self.count("publish_overflow", len(rows))
+            payload.add_rows(rows)
+            self._arrays[key] = (due_us, payload)
+            self._open_bytes += payload.held - before
 
     def _close(self, key: "Any") -> None:
         payload = self._arrays.pop(key)[1]
         self._open_bytes -= payload.held
-        self._finish(key[1], payload)
+        self.finish(key[1], payload)
 
-    def _finish(self, topic: str, payload: Payload) -> None:
+    def finish(self, topic: str, payload: Payload) -> None:
         self._ready.append((topic, payload))
         self._ready_bytes += payload.held
 
@@ -148,6 +138,11 @@ class Publisher:
         """Close the arrays that are due at `t`, or all of them."""
         while self.holding:
             self.holding.pop().pass_on()
+        for packer in list(self.packers) if self.packers else ():
+            if t is None or packer.due_us <= t:
+                packer.close()
+        if not self._arrays:
+            return
         # Arrays are sent between turns, so one that closes within a turn frees nothing for it.
         crowded = self._open_bytes > max(self._limit_bytes - _TURN_BYTES, self._limit_bytes // 2)
         for key, (due_us, _) in list(self._arrays.items()):
@@ -155,14 +150,14 @@ class Publisher:
                 self._close(key)
 
     def due_us(self) -> "int | None":
-        return min(array[0] for array in self._arrays.values()) if self._arrays else None
+        if not (self._arrays or self.packers):
+            return None
+        return min([a[0] for a in self._arrays.values()] + [p.due_us for p in self.packers])
 
     def disconnect(self) -> None:
         self.obstacle = "publish_offline"
         self.advance(None)
         self.count(self.obstacle, sum(payload.rows or 1 for _, payload in self.take()))
-        if self._pages:
-            self._pages.release()
 
     def take(self) -> "list[tuple[str, Payload]]":
         ready, self._ready, self._ready_bytes = self._ready, [], 0

@@ -4,7 +4,7 @@ from heapq import heapify, heappop, heappush
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable, Collection, Iterable
     from typing import Any
 
     from wellhead.edge.agent.driver import Driver
@@ -12,9 +12,6 @@ if TYPE_CHECKING:
 
 _OVERRUN_US = 10_000_000
 _RETRY_US = 5_000_000
-# How long samples may wait to make a long block: if results wait for a frame anyway, and if not.
-_PATIENCE_MS = 100
-_HURRIED_PATIENCE_MS = 20
 _BLOCK_COST = 5  # of a turn's budget of samples
 
 
@@ -40,13 +37,10 @@ class Sampler:
         self._asked: dict[Policy, dict[str, Any]] = {}
         self._wanted: dict[str, Any] = {}
         self._unhurried = False
-        self.patience_ms: dict[str, int] = {}  # of the streams that are read in long blocks
+        self.patience_ms: dict[str, int] = {}  # how long samples wait, to make a long block
 
     def _gather(self, policies: "Iterable[Policy]") -> None:
-        before, self._asked = self._asked, {policy: policy.demands() for policy in policies}
-        same = [streams is before.get(policy) for policy, streams in self._asked.items()]
-        if len(same) == len(before) and all(same):
-            return
+        self._asked = {policy: policy.demands() for policy in policies}
         self._unhurried = all(policy.is_unhurried() for policy in self._asked)
         self._readers, self._wanted = {}, {}
         demands = self._wanted
@@ -60,10 +54,13 @@ class Sampler:
                     for a, b in zip(asked, others)
                 ]
 
-    def adjust(self, policies: "Iterable[Policy]") -> bool:
-        """Sample what the running rules ask for now. True if that has changed."""
-        changed = False
-        self._gather(policies)
+    def adjust(self, policies: "Collection[Policy]") -> None:
+        """Sample what the running rules ask for now."""
+        changed = len(policies) != len(self._asked)
+        for policy in policies:
+            changed = changed or policy.demands() is not self._asked.get(policy)
+        if changed:
+            self._gather(policies)
         for stream, driver in self.drivers.items():
             if driver.lost:
                 self._lose("overrun", *driver.lost)
@@ -82,20 +79,17 @@ class Sampler:
                         driver.stop()
                 except Exception as error:
                     self._fail(stream, error)
-            if driver.block_samples and demand:
+            if changed:
                 self._judge_patience(stream, driver)
-            elif self.patience_ms:
-                self.patience_ms.pop(stream, None)
-        return changed
 
     def _judge_patience(self, stream: str, driver: "Driver") -> None:
-        """Only kernels gain by long blocks. Other rules would make too many rows in one turn."""
-        if all(policy.is_summarising(stream) for policy in self._readers[stream]):
-            longest_ms = _PATIENCE_MS if self._unhurried else _HURRIED_PATIENCE_MS
-            block_ms = 1000 * driver.block_samples // int(driver.rate or 1)
-            self.patience_ms[stream] = min(longest_ms, block_ms)
-        else:
-            self.patience_ms.pop(stream, None)
+        """Without kernels, a long block would make too many rows in one turn."""
+        wait_ms = 0
+        if driver.block_samples and self._demands.get(stream):
+            wait_ms = 1000 * driver.block_samples // int(driver.rate or 1)
+            for policy in self._readers[stream]:
+                wait_ms = min(wait_ms, policy.patience_ms(stream, self._unhurried))
+        self.patience_ms[stream] = wait_ms
 
     def fault(self, stream: str) -> "str | None":
         return self.faults.get(stream) or self.drivers[stream].fault
@@ -152,10 +146,11 @@ class Sampler:
             return 0
         self.faults.pop(stream, None)
         self.reads[stream] = self.reads.get(stream, 0) + 1
-        shortcut = None if type(samples) is tuple else self._shortcut
         for policy in self._readers[stream]:
-            if not (shortcut and shortcut(policy, stream, samples)):
-                policy.feed(stream, samples)
+            if type(samples) is tuple:
+                policy.call("push", stream, samples[0], samples[1])
+            elif not (self._shortcut and self._shortcut(policy, stream, samples)):
+                policy.call("push_block", stream, samples)
         return count
 
     def run_to(self, t: int, budget: int) -> None:
@@ -165,7 +160,7 @@ class Sampler:
         while waiting and budget > 0:
             stream = heappop(waiting)[1]
             until = self._turn_ends(stream, waiting, t)
-            if stream in self.patience_ms:
+            if self.patience_ms.get(stream):
                 budget -= _BLOCK_COST
                 self._read(stream, until, 2 * self.drivers[stream].block_samples)
             else:

@@ -1,6 +1,6 @@
 """Who a device is, and the bounds on what its agent holds."""
 
-from wellhead.protocol.cost import BOARD_LIMITS, CRAMPED_BYTES, HOST_LIMITS
+from wellhead.protocol.cost import BOARD_LIMITS, HOST_LIMITS
 from wellhead.protocol.envelope import MAX_BYTES
 
 TYPE_CHECKING = False
@@ -20,7 +20,6 @@ class Settings:
         self.word_bytes = word_bytes
         self.board = board = heap_bytes is not None
         heap = heap_bytes or 0
-        self.cramped = board and heap < CRAMPED_BYTES
         self.heartbeat_ms = 5000
         self.frame_ms = 200
         # A frame costs a board more than the few results in it, so an outage makes longer ones.
@@ -28,15 +27,15 @@ class Settings:
         self.flash_ms = 10_000  # between writes of a board's alarm states
         self.frame_results = 64 if board else 4000
         self.poll_samples = 50 if board else 20_000
-        self.block_samples = 0 if self.cramped else min(heap // 160, 1000)  # of a timer's stream
+        self.block_samples = min(heap // 160, 1000)  # in one read of a fast stream
         self.max_policies = 8 if board else 10_000
         self.engine_limits = BOARD_LIMITS if board else HOST_LIMITS
         # A Pi's limits are far above what is usual, so only the sizes that a plan fixes count.
         self.costing_limits = BOARD_LIMITS if board else (1, 1)
         self.plugins: Any = None
         self.plans_bytes = heap // 6 if board else None
-        self.message_bytes = min(heap // 24, MAX_BYTES) if board else MAX_BYTES
+        self.message_bytes = min(heap // 16, MAX_BYTES) if board else MAX_BYTES
         self.outbox_bytes = heap // 16 if board else 32 << 20
         self.window_bytes = 2048 if board else 256 << 10
-        self.publish_bytes = heap // (28 if self.cramped else 18) if board else 4 << 20
+        self.publish_bytes = heap // 20 if board else 4 << 20
         self.free_bytes: Callable[[], int | None] = lambda: None

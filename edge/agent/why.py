@@ -4,6 +4,7 @@ It is imported with the first such question.
 """
 
 from wellhead.edge.engine import tracing
+from wellhead.protocol.platform import ON_BOARD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +36,12 @@ class Watch:
             if watched != self._watched:
                 self._stop()
                 self._watched, self._since_ms = watched, self._asked_ms
-                tracing.watch(policy.engine, rule)
+                if ON_BOARD or policy.engine.program.lowered:
+                    if message["plan"]["digest"] != policy.digest:
+                        raise ValueError("the question is about another version")
+                    tracing.watch_lowered(policy.engine, message["plan"])
+                else:
+                    tracing.watch(policy.engine, rule)
             report = tracing.report(policy.engine, rule, agent.settings.device)
         except Exception as error:  # a question must never stop a policy
             self._stop()
@@ -55,5 +61,5 @@ class Watch:
         if policy and policy.engine:
             try:
                 tracing.stop(policy.engine)
-            except MemoryError as error:
+            except Exception as error:
                 policy.fail(error)

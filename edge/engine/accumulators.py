@@ -1,20 +1,19 @@
-"""What a window keeps of its events, and the aggregates that it gives from that.
+"""What a window keeps of its events, and the aggregates that it gives from that. CPython only.
 
 A window lists its `totals` as [kind, expression]; aggregates share them, so `mean(v)` and
 `rms(v)` count the values once.
 """
 
-import math
+from typing import TYPE_CHECKING, Any
 
-from wellhead.edge.engine.expressions import Code, load
-from wellhead.edge.engine.values import checked
+from wellhead.edge.engine import summaries, totals
+from wellhead.edge.engine.expressions import Code
+from wellhead.edge.engine.loading import load
+from wellhead.edge.engine.values import HELPERS, value_of
 from wellhead.edge.engine.writer import Row, Value, Writer
-from wellhead.protocol.rows import NARROW, millis
+from wellhead.protocol.rows import millis
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from wellhead.edge.engine.hints import Expression
     from wellhead.edge.engine.stage import Stage
 
@@ -32,36 +31,50 @@ KINDS = {
     "spread": (True, "None", "{a}=S.spread({a},{x})"),
     "pool": (False, "None", "{a}=S.pool({a},{x})"),
     "area": (False, "None", "{a}=S.area({a},{x})"),
-    "values": (False, "[]", "{L}.keep({a},{x})"),
-    "numbers": (True, "[]", "{L}.keep({a},{x})"),
-    "tally": (False, "{}", "{L}.tally({a},{x})"),
+    "values": (False, "[]", "keep({L},{a},{x})"),
+    "numbers": (True, "[]", "keep({L},{a},{x})"),
+    "tally": (False, "{}", "tally({L},{a},{x})"),
+}
+_SUM = "{f}+{b}"
+_FIRST = "{b} if {f} is None else {f}"
+# How the totals of a sliding window's two stacks combine. Other kinds are gathered from the events.
+JOIN = {
+    "count": _SUM,
+    "n": _SUM,
+    "sum": _SUM,
+    "squares": _SUM,
+    "min": "{b} if {b}<{f} else {f}",
+    "max": "{b} if {b}>{f} else {f}",
+    "first": _FIRST,
+    "start": _FIRST,
+    "last": "{f} if {b} is None else {b}",
+    "spread": "S.pool({f},{b})",
+    "area": "S.area({f},{b})",
+}
+# How an older event joins a total, where order matters.
+PREPEND = {
+    "first": KINDS["last"][2],
+    "start": KINDS["last"][2],
+    "last": KINDS["first"][2],
+    "area": "{a}=S.area({x},{a})",
 }
 # A float32 sum carries its rounding error along, or small values would vanish in a large total.
 _CARRIED = "y={x}-{c};z={a}+y;{c}=z-{a}-y;{a}=z"
-_INFINITY = float("inf")
-
-_SUMMARIES: "dict[str, Any]" = {
-    "sum": lambda n, total: checked(total) if n else None,
-    "mean": lambda n, total: checked(total / n) if n else None,
-    "rms": lambda n, squares: checked(math.sqrt(squares / n)) if n else None,
-    "extreme": lambda value: None if value - value else value,
-}
 
 
 class Totals:
     """Writes the code for a stage's totals, which are items of an entry from `first` on."""
 
-    def __init__(self, stage: "Stage", totals: "list[Any]", first: int) -> None:
+    def __init__(self, stage: "Stage", specs: "list[Any]", first: int) -> None:
         self.stage = stage
-        self.kinds: list[str] = [kind for kind, _ in totals]
-        self._inputs = [node for _, node in totals]
+        self.kinds: list[str] = [kind for kind, _ in specs]
+        self._inputs = [node for _, node in specs]
         self._first = first
-        self._carried = NARROW and ("sum" in self.kinds or "squares" in self.kinds)
-        self._lists: Any = None
+        self._carried = stage.engine.narrow and not {"sum", "squares"}.isdisjoint(self.kinds)
 
     def initial(self, row: Row) -> str:
         if "min" in self.kinds or "max" in self.kinds:
-            row.writer.named("INF", _INFINITY)
+            row.writer.named("INF", HELPERS["INF"])
         values = [KINDS[kind][1] for kind in self.kinds]
         return ",".join(values + ["0"] * (len(values) * self._carried))
 
@@ -95,25 +108,11 @@ class Totals:
                 carry = f"{entry}[{self._first + len(self.kinds) + index}]" if self._carried else ""
                 self.add_one(row, KINDS[kind][2], place, inputs[index], carry)
 
-    def merge(self, entry: "list[Any]", totals: "list[Any]") -> None:
-        """Adds what a kernel has totalled."""
-        for index, total in enumerate(totals):
-            kind, at = self.kinds[index], self._first + index
-            if kind == "min" or kind == "max":
-                entry[at] = min(entry[at], total) if kind == "min" else max(entry[at], total)
-            elif self._carried:
-                carry = at + len(totals)
-                total -= entry[carry]
-                entry[carry] = entry[at] + total - entry[at] - total
-                entry[at] += total
-            else:
-                entry[at] += total
-
     def maker(self, head: str) -> "Any":
         """A function that makes an entry: these items, then totals of nothing."""
         writer = Writer("")
         writer.line(f"return [{head}{self.initial(Row(writer, ''))}]")
-        return writer.build()
+        return self.stage.engine.define(writer)
 
     def add_one(self, row: Row, template: str, place: str, value: Value, carry: str = "") -> None:
         writer = row.writer
@@ -129,11 +128,12 @@ class Totals:
     def helpers(self, row: Row, template: str) -> str:
         """Binds what a template calls, loading it only then."""
         if "S." in template:
-            row.writer.named("S", load("summaries", "Moments"))
+            row.writer.named("S", summaries.Moments)
         if "{L}" not in template:
             return ""
-        self._lists = self._lists or load("summaries", "Lists")(self.stage)
-        return row.writer.const(self._lists)
+        name = template.partition("(")[0]
+        row.writer.named(name, summaries.HELPERS[name])
+        return row.writer.const(self.stage)
 
 
 class Closed:
@@ -144,10 +144,6 @@ class Closed:
         self.start = start
         self.end = end
         self.filled: list[bool] = [False] * len(places)  # totals known to have had a value
-
-    def direct(self, name: str, indexes: "list[int]") -> "Value | None":
-        """A kernel's own, quicker code for an aggregate."""
-        return None
 
 
 def write_result(stage: "Stage", row: Row, closed: Closed) -> Row:
@@ -162,11 +158,8 @@ def write(code: Code, node: "Expression") -> Value:
     writer = code.writer
     if node[0] == "total":  # as it is, for the aggregator to pool
         place = closed.places[node[1]]
-        return Value(writer.const(load("summaries", "partial")) + "(" + place + ")")
+        return Value(writer.const(summaries.partial) + "(" + place + ")")
     name = node[1]
-    direct: Value | None = closed.direct(name, node[2])
-    if direct:
-        return direct
     operands = [closed.places[index] for index in node[2]]
     filled = bool(operands) and closed.filled[node[2][0]]
     if name == "start":
@@ -179,5 +172,19 @@ def write(code: Code, node: "Expression") -> Value:
     if name == "integral":
         operands += [closed.start, closed.end]
     operands += [code.value(operand).code for operand in node[3:]]
-    function = _SUMMARIES.get(name) or load("summaries", "named")(code.stage, name)
+    function = totals.HELPERS.get(name) or summaries.NAMED.get(name)
+    if name == "band":
+        function = load("spectrum", "band")
+    function = function or load("plugins", "aggregate")(code.stage, name)
     return Value(writer.const(function) + "(" + ",".join(operands) + ")")
+
+
+def keyed_row(stage: "Stage", writer: Writer, time: str, key: str) -> Row:
+    """A row with the fields of a key."""
+    row = Row(writer, time)
+    for index, name in enumerate(stage.key):
+        code = key if len(stage.key) == 1 else f"{key}[{index}]"
+        if name != "device":
+            code = writer.named("value_of", value_of) + "(" + code + ")"
+        row.fields[name] = Value(code)
+    return row

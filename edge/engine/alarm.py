@@ -1,8 +1,11 @@
 """`alarm`: a state with delays and hysteresis."""
 
-from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.values import joined
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.expressions import compile_function
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,23 +31,24 @@ class Alarm(Stage):
     times = (2, 5)
 
     def prepare(self) -> None:
-        self._raises = compile_function(self, self.spec["when"], True)
-        self._clears = compile_function(self, self.spec["clear"], True)
         self._raise_us = self.amount("for", 0)
         self._clear_us = self.amount("clear_for", 0)
+
+    def write_code(self) -> "list[Any]":
+        return [compile_function(self, self.spec[name], True) for name in ("when", "clear")]
 
     def push(self, t: int, record: "Record") -> None:
         key = self.key_of(record)
         entry = self.entry(key) or self.admit(key, [1, None, None, None, False, None, None])
         entry[3] = record
         active = entry[1]
-        raises, own_t = self._raises(t, record), t
+        raises, own_t = self.code[0](t, record), t
         # A late event neither shortens a wait nor puts a change before the last one.
         t = entry[5] = t if entry[5] is None else max(t, entry[5])
         if raises:
             changing = not active
         else:
-            changing = active is not False and self._clears(own_t, record)
+            changing = active is not False and self.code[1](own_t, record)
             if changing and active is None:
                 self._change(entry, t, False)
                 return

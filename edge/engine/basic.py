@@ -1,16 +1,19 @@
 """The stages that look at one event, or little more: all fused."""
 
-from wellhead.edge.engine.expressions import Code
 from wellhead.edge.engine.stage import Stage
-from wellhead.edge.engine.values import unmarked
-from wellhead.edge.engine.writer import Row
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.expressions import Code
+    from wellhead.edge.engine.values import unmarked
+    from wellhead.edge.engine.writer import Row
 
 
 class Filter(Stage):
     fused = True
     stateful = False
 
-    def write(self, row: Row) -> Row:
+    def write(self, row: "Row") -> "Row":
         row.writer.line(f"if not {Code(self, row).holds(self.spec['when'])}:{row.writer.skip}")
         return row
 
@@ -19,7 +22,7 @@ class Map(Stage):
     fused = True
     stateful = False
 
-    def write(self, row: Row) -> Row:
+    def write(self, row: "Row") -> "Row":
         return Code(self, row).fields(self.spec["fields"], row.only(self.kept))
 
 
@@ -27,7 +30,7 @@ class Set(Stage):
     fused = True
     stateful = False
 
-    def write(self, row: Row) -> Row:
+    def write(self, row: "Row") -> "Row":
         return Code(self, row).fields(self.spec["fields"], row)
 
 
@@ -43,7 +46,7 @@ class At(Stage):
         # Slots start on whole microseconds, as samples do, so `at 3kHz` loses none of 3 kHz.
         return (((t + 1) * self.slots - 1) // self.micros + 1) * self.micros // self.slots
 
-    def write(self, row: Row) -> Row:
+    def write(self, row: "Row") -> "Row":
         writer = row.writer
         t = writer.temp(row.time)
         entry = self.write_entry(row, t)[2]
@@ -58,10 +61,13 @@ class At(Stage):
 class Take(Stage):
     fused = True
 
-    def write(self, row: Row) -> Row:
+    def prepare(self) -> None:
+        self.amount("count", 0)
+
+    def write(self, row: "Row") -> "Row":
         writer = row.writer
         entry = self.write_entry(row, "0")[2]
-        writer.line(f"if {entry}[1]>={writer.const(self.amount('count', 0))}:{writer.skip}")
+        writer.line(f"if {entry}[1]>={self.write_amount(row, 'count', 0)}:{writer.skip}")
         writer.line(entry + "[1]+=1")
         return row
 
@@ -72,7 +78,7 @@ class Report(Stage):
     fused = True
     times = (1,)
 
-    def write(self, row: Row) -> Row:
+    def write(self, row: "Row") -> "Row":
         writer = row.writer
         sent = self.write_entry(row, "None,None")[2]
         row.bound = [sent]
@@ -89,7 +95,7 @@ class Output(Stage):
     fused = True
     stateful = False
 
-    def write(self, row: Row) -> Row:
+    def write(self, row: "Row") -> "Row":
         writer = row.writer
         channel = self.spec["channel"]
         shown = row if self.spec.get("fields") is None else row.only(self.spec["fields"])

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 BUDGET = 100_000  # events tried, for one event that arrives or one window that closes
 MAX_FOUND = 10_000
+_WHERE, LINKED = 1, 3  # in the stage's `code`
 
 
 class Search:
@@ -117,29 +118,28 @@ class Search:
             if other is event or abs(other[1] - event[1]) >= match.span:
                 return False
         step = self._slots[len(chosen)]
-        linked = match.linked[step]
+        linked = match.code[LINKED + step]
         if linked and not linked(event[1], event[2], steps):
             return False
         previous = self._slots[len(chosen) - 1] if chosen else step
-        return not any(
-            self._forbidden(no, chosen[-1][0], event[0], None, steps)
-            for no in range(previous + 1, step if self._ordered else 0)
-        )
+        for no in range(previous + 1, step if self._ordered else 0):
+            if self._forbidden(no, chosen[-1][0], event[0], None, steps):
+                return False
+        return True
 
     def _complete(self, chosen: "list[Entry]", steps: "list[list[Entry]]") -> bool:
         match = self._match
         for no in range(self._slots[-1] + 1, len(steps)):
             if self._forbidden(no, chosen[-1][0], self._held[-1][0] + 1, self._t, steps):
                 return False
-        return not match.where or bool(match.where(self._t, chosen[0][2], steps))
+        where = match.code[_WHERE]
+        return not where or bool(where(self._t, chosen[0][2], steps))
 
     def _forbidden(self, no: int, after: int, before: int, until: "Any", steps: "Any") -> bool:
-        linked = self._match.linked[no]
+        linked = self._match.code[LINKED + no]
         self._budget -= len(self._held) // 16
-        return any(
-            after < e[0] < before
-            and e[3] >> no & 1
-            and (until is None or e[1] < until)
-            and (not linked or linked(e[1], e[2], steps))
-            for e in self._held
-        )
+        for e in self._held:
+            between = after < e[0] < before and e[3] >> no & 1 and (until is None or e[1] < until)
+            if between and (not linked or linked(e[1], e[2], steps)):
+                return True
+        return False

@@ -6,13 +6,13 @@ Within a step, the agenda takes the stages in the order of the policy's text.
 
 from heapq import heappop, heappush
 
-from wellhead.edge.engine.expressions import load
+from wellhead.edge.engine.loading import load
 from wellhead.edge.engine.operators import Operators
 from wellhead.edge.engine.program import Program
 from wellhead.edge.engine.values import NEVER, tidy
-from wellhead.edge.engine.writer import ON_BOARD
 from wellhead.protocol.cost import BOARD_LIMITS, HOST_LIMITS
 from wellhead.protocol.plan import PlanError, check
+from wellhead.protocol.platform import ON_BOARD, shortage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from wellhead.edge.engine.hints import Push, Record, Spec
     from wellhead.edge.engine.program import Piece
     from wellhead.edge.engine.stage import Stage
+    from wellhead.edge.engine.writer import Writer
 
 LAST = 0x3FFFFFFF  # the position after every stage
 _LOOP_EVENTS = 4  # fewer than this do not repay entering a loop
@@ -44,6 +45,8 @@ class Engine:
     more_stages: "dict[str, Any]" = {}  # classes of stages that only the aggregator has
     fetches: "Any" = None  # the aggregator's tables, which it fetches as their rows are read
     tracer: "Any" = None
+    lowering = False  # its code is written for a board, and is not run here
+    narrow = False  # and that board's floats have 32 bits
 
     def __init__(
         self,
@@ -83,10 +86,13 @@ class Engine:
             self.program.compile()
         except PlanError:
             raise
-        except MemoryError:
-            raise PlanError("there is not enough memory to compile the plan") from None
         except Exception as error:  # a plan is outside data, and may be wrong in any way
+            if shortage(error) and (ON_BOARD or isinstance(error, MemoryError)):
+                raise
             raise PlanError("the plan is malformed: " + repr(error)) from None
+
+    def define(self, writer: "Writer") -> "Any":
+        return writer.build()
 
     def _params(self) -> "Any":
         params = self.values.get("params", {})
@@ -111,6 +117,13 @@ class Engine:
     def schedule(self, position: int, action: "Any", a: "Any", b: "Any", lane: Lane) -> None:
         self._serial = (self._serial + 1) if self.agenda else 0
         heappush(self.agenda, (position, self._serial, action, a, b, lane))
+
+    def defer(self, position: int, push: "Push", t: int, record: "Record") -> None:
+        """A call that waits until its caller has returned, so that a long rule takes no stack.
+
+        Later stages go first, and all before the rest of the agenda: the order of plain calls.
+        """
+        self.schedule(-1 - position, push, t, record, self.lane)
 
     def set_timer(self, t: int, stage: "Stage", key: "Any") -> None:
         lane = self.lane
@@ -197,7 +210,7 @@ class Engine:
         return [piece for piece in readers if not piece.gate or piece.gate.any_open()]
 
     def push(self, stream: str, times: "list[int]", records: "list[Record]") -> None:
-        if len(times) >= _LOOP_EVENTS and not ON_BOARD:
+        if not ON_BOARD and len(times) >= _LOOP_EVENTS and not self.program.lowered:
             load("loops", "run_records")(self, stream, times, records)
         else:
             for t, record in zip(times, records):
@@ -225,7 +238,7 @@ class Engine:
         if self._params() != self._compiled_for:  # params are compiled in as constants
             try:
                 self.recompile()
-            except PlanError:
+            except Exception:
                 self.values = before
                 raise
         self.review(device)
@@ -235,7 +248,7 @@ class Engine:
         before = self.program, self._compiled_for
         try:
             self._compile()
-        except PlanError:
+        except Exception:
             self.program, self._compiled_for = before
             raise
         self.refurnish()

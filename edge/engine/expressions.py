@@ -1,22 +1,23 @@
-"""A plan's expressions as Python source.
+"""A plan's expressions as Python source. CPython only.
 
 Where an operand is known to be a modest number the code is Python's own operator. Elsewhere it
 calls `Operators`, which knows about null, text and overflow.
 """
 
+from typing import TYPE_CHECKING, Any
+
+from wellhead.edge.engine.loading import load
 from wellhead.edge.engine.values import clean, equal, spelled
-from wellhead.edge.engine.writer import Row, Value, Writer
+from wellhead.edge.engine.writer import Param, Row, Value, Writer
 from wellhead.protocol.plan import PlanError
 from wellhead.protocol.rows import millis
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from wellhead.edge.engine.hints import Expression
     from wellhead.edge.engine.stage import Stage
 
 _SAFE = 9e18  # below this, neither a 64-bit integer nor a float32 overflows
+_LARGEST_NARROW = 3.4028235e38
 _ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "%": "remainder"}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 # Operations that live in other modules, loaded when a plan uses them.
@@ -36,21 +37,12 @@ _ELSEWHERE = {
 _FUNCTIONS = ("functions", "places", "zones")
 
 
-_MODULES: "dict[str, Any]" = {}  # importing one again costs a board 100,000 instructions
-
-
-def load(module: str, name: str) -> "Any":
-    if module not in _MODULES:
-        _MODULES[module] = __import__("wellhead.edge.engine." + module, None, None, [name])
-    return getattr(_MODULES[module], name)
-
-
 def compile_function(stage: "Stage", node: "Expression", as_condition: bool = False) -> "Any":
     """`f(t, record)` for a stage that is not fused."""
     writer = Writer()
     code = Code(stage, Row(writer, "t", "e"))
     writer.line("return " + (code.holds(node) if as_condition else code.value(node).code))
-    return writer.build()
+    return stage.engine.define(writer)
 
 
 class Code:
@@ -131,10 +123,15 @@ class Code:
     def _constant(self, value: "Any") -> Value:
         value = clean(value)
         is_number = type(value) is int or type(value) is float
+        if self.stage.engine.narrow and type(value) is float:
+            # There it may be a coordinate, which is no plain float, or too large to be a number.
+            value, is_number = value if abs(value) < _LARGEST_NARROW else None, False
         return Value(self.writer.const(value), abs(value) if is_number else None)
 
     def _param(self, name: str) -> Value:
         values = self.stage.engine.values
+        if self.stage.engine.lowering:
+            return Value(self.writer.const(Param(name)))
         if name in values.get("overridden", ()):
             value: Value = load("lookups", "write")(self, ["param", name])
             return value
@@ -142,8 +139,9 @@ class Code:
 
     def _known(self, node: "Expression") -> "Any":
         """The value of a constant or a fleet-wide param; None for anything else."""
-        values = self.stage.engine.values
-        if node[0] == "param" and node[1] not in values.get("overridden", ()):
+        engine = self.stage.engine
+        values = engine.values
+        if node[0] == "param" and not (engine.lowering or node[1] in values.get("overridden", ())):
             return values["params"][node[1]]
         return node[1] if node[0] == "const" else None
 
@@ -196,6 +194,8 @@ class Code:
         return Value(code if symbol == "==" else "(not " + code + ")")
 
     def _function(self, name: str, operands: "list[Expression]") -> Value:
+        if name == "distance" and self.stage.engine.narrow:
+            name = "narrow distance"
         for module in _FUNCTIONS:
             numeric = load(module, "NUMERIC").get(name)
             function = numeric or load(module, "GENERAL").get(name)

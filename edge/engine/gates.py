@@ -1,10 +1,13 @@
 """Stages that watch a condition on context: the gate of a `while`, and `hold`."""
 
 from wellhead.edge.engine.core import LAST
-from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.values import NEVER, joined
+from wellhead.protocol.platform import ON_BOARD
 from wellhead.protocol.rows import millis
+
+if not ON_BOARD:
+    from wellhead.edge.engine.expressions import compile_function
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,13 +21,13 @@ class _Watcher(Stage):
 
     times = (1,)
 
-    def prepare(self) -> None:
-        self._condition = compile_function(self, self.spec["when"], True)
+    def write_code(self) -> "list[Any]":
+        return [compile_function(self, self.spec["when"], True)] if "when" in self.spec else []
 
     def holds(self, key: "Any", entry: "Entry", device: "Any") -> bool:
         operators = self.engine.operators
         operators.stale_at = NEVER
-        holds = bool(self._condition(self.clock(), {"device": device}))
+        holds = bool(self.code[0](self.clock(), {"device": device}))
         entry[1] = operators.stale_at if operators.stale_at < NEVER else None
         if entry[1] is not None:
             self.wake(key, entry[1])
@@ -52,7 +55,6 @@ class Gate(_Watcher):
     def prepare(self) -> None:
         self._open = 0
         if "when" in self.spec:
-            super().prepare()
             self.engine.program.deciders.append(self)
 
     def resume(self) -> None:
@@ -118,7 +120,7 @@ class Hold(_Watcher):
     def push(self, t: int, record: "Record") -> None:
         key = self.key_of(record)
         entry = self.entry(key) or self.admit(key, [1, None, record.get("device"), []])
-        if len(entry[3]) < self.capacity():
+        if len(entry[3]) < self.capacity:
             entry[3].append((t, record))
         else:
             self.drop()

@@ -1,16 +1,14 @@
 """A board's kernel: native code totals the raw 16-bit samples, and scaling waits for the result.
 
 Each field of the rule's head is `a * sample + b`, so a filter is a range of raw samples, and a
-window's totals follow from the count, sum, squares and extremes of those that pass.
+window's totals follow from the count, sum, squares and extremes of those that pass. `heads.py`
+writes the code from which those lines are found.
 """
 
-import math
 from array import array
 
-from wellhead.edge.engine.accumulators import Closed, write_result
 from wellhead.edge.engine.kernels import Kernel, Unfit
 from wellhead.edge.engine.viper import scan
-from wellhead.edge.engine.writer import Row, Value, Writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,242 +17,133 @@ if TYPE_CHECKING:
     from wellhead.edge.engine.block import Block
     from wellhead.edge.engine.program import Piece
 
-# The job is: first, stop, stride, samples a row, room, sign flip, lowest, highest, outside, centre,
-# and 0, or one more than the row of the table to go on from.
-# A row of the table is: last index, count, sum, squares (low, high), least, most; all centred.
-_WIDTH = 7
-_ROWS = 16
-_MOST = 8192
-
-
-class _Summaries(Closed):
-    """A full window's aggregates, straight from its row of the table."""
-
-    def __init__(self, kernel: "IntegerKernel", writer: Writer) -> None:
-        super().__init__([], "None", "t")
-        self._kernel = kernel
-        self._writer = writer
-
-    def _line(self, code: str, a: "Any", b: "Any") -> str:
-        const = self._writer.const
-        return f"({code}*{const(a)}" + (f"+{const(b)})" if b or type(a) is not type(a + b) else ")")
-
-    def direct(self, name: str, indexes: "list[int]") -> Value:
-        n = self._kernel.window.count
-        kind, a, b = self._kernel.totals[indexes[-1]]
-        bound = n * (abs(a) * 65536 + abs(b))
-        if name == "count":
-            return Value(self._writer.const(n), n)
-        if name == "extreme":
-            return Value(
-                self._line("o[i+5]" if (kind == "min") == (a > 0) else "o[i+6]", a, b), bound
-            )
-        if name == "sum":
-            return Value(self._line("o[i+2]", a, n * b), bound)
-        if name == "mean":
-            return Value(self._line("o[i+2]", a / n, b), bound)
-        root = self._writer.named("sqrt", math.sqrt)
-        squares = "(o[i+4]*65536.0+o[i+3] if o[i+4] else o[i+3])"
-        if not b:
-            return Value(self._line(root + squares, abs(a) / math.sqrt(n), 0), bound)
-        linear = self._line("o[i+2]", 2 * a * b / n, b * b)
-        return Value(f"{root}(max(0,{self._line(squares, a * a / n, 0)}+{linear}))", bound)
+_MOST = 8192  # samples in one scan
 
 
 class IntegerKernel(Kernel):
-    def __init__(self, piece: "Piece") -> None:
+    def __init__(self, piece: "Piece", code: "list[Any]") -> None:
         super().__init__(piece)
-        self._job = array("i", [0] * 11)
-        self._table = array("i", [0] * (_WIDTH * (_ROWS + 1)))
-        self._for: Any = None
+        self.code = code
+        self.spec = piece.spec["kernel"]
+        self.runs_alone = self.form == "chunks" and "probes" not in self.spec
+        self.job = array("i", [0] * 14)  # `viper.scan` describes it
+        self._shape: Any = None
         self._fits = False
-        self._give: Any = None
-        self._open: Any = None  # (entry, row): the table still has this open window's raw totals
-        self.totals: list[Any] = []  # (kind, a, b), of the centred sample
+        self.lines: list[Any] = []  # (a, b) of each total, for the centred sample
 
     def accepts(self, block: "Block") -> bool:
-        flip = block.sixteen_bits()
-        shape = flip, block.field, block.scale, block.offset, block.divisor, block.rate
-        if shape != self._for:
-            self._for, self._give, self._open, self._fits = shape, None, None, False
+        shape = block.top, block.signed, block.field, block.scale, block.offset, block.divisor
+        if shape != self._shape:
+            self._shape, self._fits = shape, False
             try:
-                if flip is not None:
-                    self._analyse(block, flip)
+                if block.top:
+                    self._analyse(block.device)
                     self._fits = True
-            except (Unfit, ArithmeticError):
+            except Unfit:
                 pass
         return self._fits
 
-    def _at(self, u: int, node: "Any", level: int) -> "Any":
-        """An expression at one sample, by the same arithmetic as the general code."""
-        operation = node[0]
-        if operation == "field" and level == 0:
-            flip, field, scale, offset, divisor, _ = self._for
-            if node[1] != field:
+    def _at(self, u: int, device: str) -> "list[Any]":
+        """The tests and the totals' inputs at one raw sample, by the general code's arithmetic."""
+        _, signed, field, scale, offset, divisor = self._shape
+        u -= 0x8000 * signed
+        value = u * scale + offset if divisor == 1 else u / divisor
+        counters = self.engine.counters
+        before = dict(counters)
+        results: list[Any] = self.code[0](0, {"device": device, field: value})
+        counters.clear()
+        counters.update(before)  # this was no sample
+        for result in results:
+            if type(result) not in (bool, int, float) or not -1e12 < result < 1e12:
                 raise Unfit
-            return (u - flip) * scale + offset if divisor == 1 else (u - flip) / divisor
-        if operation == "field":
-            step = self.steps[level - 1]
-            defined = dict(step.get("fields", ())).get(node[1])
-            if defined is None and step["op"] == "map":
-                raise Unfit
-            return self._at(u, defined or node, level - 1)
-        if operation == "const" or operation == "param":
-            value = node[1] if operation == "const" else self.engine.values["params"][node[1]]
-            if type(value) not in (int, float):
-                raise Unfit
-            return value
-        a, b = self._at(u, node[1], level), self._at(u, node[2], level)
-        a = (
-            a + b
-            if operation == "+"
-            else a - b
-            if operation == "-"
-            else a * b
-            if operation == "*"
-            else a / b
-        )
-        if not -1e12 < a < 1e12:
-            raise Unfit
-        return a
+        return results
 
-    def _narrow(self, symbol: str, node: "Any", limit: "Any", level: int) -> None:
-        """Narrows the range of samples to those for which a comparison holds."""
-
-        def holds(u: int) -> "Any":
-            value = self._at(u, node, level)
-            return (value == limit and "=" in symbol) or (
-                value < limit if "<" in symbol else value > limit
+    def _analyse(self, device: str) -> None:
+        job, tests, top = self.job, self.spec["tests"], self._shape[0]
+        firsts, lasts = self._at(0, device), self._at(top, device)
+        lowest, highest = 0, top
+        for test in range(tests):
+            low, high, rising = 0, top, lasts[test]
+            if firsts[test] == rising:
+                highest = highest if rising else -1
+                continue
+            while high - low > 1:
+                middle = (low + high) // 2
+                passes = self._at(middle, device)[test]
+                low, high = (low, middle) if passes == rising else (middle, high)
+            lowest, highest = (
+                (max(lowest, high), highest) if rising else (lowest, min(highest, low))
             )
+        width = max(0, highest + 1 - lowest)
+        if self.spec.get("outside"):
+            lowest, width = lowest + width, 65536 - width
+        centre = flip = 0x8000 * self._shape[1]
+        slopes = []
+        for index in range(len(firsts) - tests):
+            first, last = firsts[tests + index], lasts[tests + index]
+            slope = (last - first) // top if type(first) is int else (last - first) / top
+            slopes.append(slope)
+            # Squares are summed about the sample that reads zero, or a float32 would lose them.
+            if slope and self.window and self.window.spec["totals"][index][0] == "squares":
+                centre = int(max(0, min(top, -first / slope + 0.5)))
+        job[4], job[5], job[6], job[7] = flip, lowest, width, centre
+        self.lines = list(zip(slopes, self._at(centre, device)[tests:]))
 
-        job, rising = self._job, holds(65535)
-        low, high = 0, 65535
-        if holds(0) == rising:
-            job[7] = job[7] if rising else 0
-            job[6] = job[6] if rising else 1
-            return
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (low, middle) if holds(middle) == rising else (middle, high)
-        job[6], job[7] = (max(job[6], high), job[7]) if rising else (job[6], min(job[7], low))
-
-    def _filter(self, node: "Any", level: int) -> None:
-        if node[0] == "and":
-            self._filter(node[1], level)
-            self._filter(node[2], level)
-            return
-        symbol, value, limit = node[0], node[1], self._at(0, node[2], level)
-        if value[0] == "call":  # abs; the planner lets one that passes the outside stand alone
-            value = value[2]
-            if ">" in symbol:
-                symbol, self._job[8] = "<" if "=" in symbol else "<=", 1
-            self._narrow(symbol.replace("<", ">"), value, -limit, level)
-        self._narrow(symbol, value, limit, level)
-
-    def _analyse(self, block: "Block", flip: int) -> None:
-        job = self._job
-        job[5], job[6], job[7], job[8] = flip, 0, 65535, 0
-        for level, step in enumerate(self.steps):
-            if step["op"] == "filter":
-                self._filter(step["when"], level)
-        level, totals = len(self.steps), self.window.spec["totals"]
-        lines = []
-        for _, node in totals:
-            first, last = self._at(0, node, level), self._at(65535, node, level)
-            lines.append(
-                (first, (last - first) // 65535 if type(first) is int else (last - first) / 65535)
-            )
-        # Squares are summed about the sample that reads zero, or a float32 would lose them.
-        centre = flip
-        for (kind, _), (first, slope) in zip(totals, lines):
-            if kind == "squares" and slope:
-                centre = int(max(0, min(65535, -first / slope + 0.5)))
-        job[9] = centre
-        self.totals = [
-            (kind, slope, self._at(centre, node, level))
-            for (kind, node), (_, slope) in zip(totals, lines)
-        ]
-
-    def _scan(
-        self, block: "Block", start: int, picks: range, size: int, rows: int, resumed: int = -1
-    ) -> int:
-        job = self._job
-        job[10], self._open = resumed + 1, None
-        job[0], job[1], job[2], job[3], job[4] = start, picks.stop, picks.step, size, rows * _WIDTH
-        return int(scan(block.samples, job, self._table))
+    def _scan(self, block: "Block", start: int, picks: range, passes: int) -> int:
+        job = self.job
+        job[0], job[1], job[2], job[3] = start, picks.stop, picks.step, min(passes, _MOST)
+        scan(block.samples, job)
+        return job[8]
 
     def count_to(self, block: "Block", picks: range, passes: int) -> int:
-        if len(picks) < passes or not self._scan(block, picks.start, picks, min(passes, _MOST), 1):
+        if len(picks) < passes or self._scan(block, picks.start, picks, passes) < passes:
             return picks.stop
-        return self._table[0]
+        return self.job[0] - picks.step
 
     def horizon(self, block: "Block", start: int, stop: int) -> int:
-        return super().horizon(block, start, min(stop, start + _MOST - 1))
+        stop = min(stop, start + _MOST)
+        if self.form:
+            return super().horizon(block, start, stop)
+        # With no window it skips the samples that the filters drop, while that is the rule.
+        end = self.count_to(block, self.picks(block, start, stop), 1)
+        if end == start:
+            raise Unfit
+        return end
 
     def measure(self, block: "Block", picks: range) -> "tuple[int, list[Any]]":
-        return self._totals(self._scan(block, picks.start, picks, _MOST, 1))
+        return self._scan(block, picks.start, picks, _MOST), self._totals()
 
-    def _totals(self, row: int) -> "tuple[int, list[Any]]":
-        _, n, total, low, high, least, most = self._table[row : row + _WIDTH]
+    def _totals(self) -> "list[Any]":
+        n, total, low, high, least, most = self.job[8:14]
         totals = []
-        for kind, a, b in self.totals:
+        for index, (a, b) in enumerate(self.lines):
+            kind = self.window.spec["totals"][index][0]
             if kind == "sum":
                 totals.append(a * total + n * b)
             elif kind == "squares":
-                totals.append(
-                    max(0.0, a * a * (high * 65536.0 + low) + b * (2 * a * total + n * b))
-                )
+                squares = a * a * (high * 65536.0 + low) + b * (2 * a * total + n * b)
+                totals.append(max(0.0, squares))
             elif kind == "min" or kind == "max":
                 totals.append(a * (least if (kind == "min") == (a > 0) else most) + b)
             else:
                 totals.append(n)
-        return n, totals
+        return totals
 
     def run_alone(self, block: "Block", picks: range) -> int:
-        window, engine = self.window, self.engine
-        if self.form != "chunks" or window.count > _MOST or 1_000_000 % block.rate:
-            raise Unfit
-        state, base, resumed = window.state(), block.time(0), -1
-        entry, left = state.get(block.device), self._open
-        if entry and entry[1]:
-            if not left or left[0] is not entry or self._table[left[1] + 1] != entry[1]:
-                raise Unfit
-            resumed = left[1]
-        if (block.time(picks.start) if picks.start else base) < engine.lane.now:
-            raise Unfit
-        self._give = self._give or self._compile(1_000_000 // block.rate)
+        engine, device, state = self.engine, block.device, self.window.state()
         start = picks.start
-        if resumed >= 0:
-            del state[block.device]
-        while True:
-            row = self._scan(block, start, picks, window.count, _ROWS, resumed)
-            resumed = -1
-            self._give(self._table, row, base, block.device)
-            engine.drain()
-            start = self._job[0]
-            if start >= picks.stop:
-                break
-        if self._table[row + 1]:
-            count, totals = self._totals(row)
-            entry = window.entry(block.device) or window.admit(block.device, window.new_entry())
-            entry[1] = count
-            entry[2 : 2 + len(totals)] = totals
-            self._open = entry, row
+        while start < picks.stop:
+            entry = state.get(device)
+            needed = max(1, self.window.count - (entry[1] if entry else 0))
+            count = self._scan(block, start, picks, needed)
+            start = self.job[0]
+            if count:
+                self.add(block, 0, count, self._totals())
+            if count == needed:
+                t = block.time(start - picks.step)
+                engine.advance(t)
+                engine.begin_input()
+                self.code[1](t, device, state.pop(device))
+                engine.drain()
         self.passed(block, picks)
         return picks.stop
-
-    def _compile(self, period_us: int) -> "Any":
-        writer = Writer("o,n,base,d")
-        writer.named("G", self.engine)
-        writer.line(f"lane=G.lane;timers=lane.timers;busy={writer.const(self.engine.agenda)}")
-        writer.line("for i in range(0,n,7):")
-        writer.indent, writer.skip = "  ", "continue"
-        writer.line("if busy:G.drain()")
-        writer.line(f"t=base+o[i]*{writer.const(period_us)}")
-        writer.line("if timers and timers[0][0]<=t:G.advance(t)")
-        writer.line("lane.now=lane.done=t;G.step=G.steps=G.steps+1")
-        row = Row(writer, "t")
-        row.fields["device"] = Value("d")
-        result = write_result(self.window, row, _Summaries(self, writer))
-        self.piece.write(self.piece.stages.index(self.window) + 1, result)
-        return writer.build()

@@ -49,7 +49,7 @@ class Zip(Stage):
         entry = self.entry(key) or self.admit(key, [1, own, 0, []])
         waiting = entry[3]
         if entry[1] == own:
-            if len(waiting) - entry[2] < self.capacity():
+            if len(waiting) - entry[2] < self.capacity:
                 waiting.append((t, record))
             else:
                 self.drop()

@@ -6,8 +6,8 @@ the stream goes through many windows in one go.
 """
 
 from wellhead.edge.engine.block import Block, run_samples
-from wellhead.edge.engine.expressions import load
-from wellhead.edge.engine.writer import ON_BOARD
+from wellhead.edge.engine.loading import load
+from wellhead.protocol.platform import ON_BOARD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,15 +24,19 @@ class Unfit(Exception):
 class Kernel:
     """What the kernels of both interpreters share: `at`, and the window's place in the state."""
 
+    runs_alone = True
+
     def __init__(self, piece: "Piece") -> None:
         self.piece = piece
         self.engine = piece.engine
         head = piece.stages[: piece.spec["kernel"]["stages"]]
-        self.at: Any = next((stage for stage in head if stage.spec["op"] == "at"), None)
-        self.window: Any = head[-1] if "totals" in head[-1].spec else None
-        self.steps = [
-            stage.spec for stage in head if stage is not self.at and stage is not self.window
-        ]
+        self.at: Any = None
+        self.window: Any = None
+        for stage in head:
+            if stage.spec["op"] == "at":
+                self.at = stage
+            elif "totals" in stage.spec:
+                self.window = stage
         self.form = self.window.spec["op"] if self.window else None
 
     def accepts(self, block: Block) -> bool:
@@ -93,6 +97,16 @@ class Kernel:
         self.passed(block, picks)
         if count:
             self.add(block, block.time(start), count, totals)
+        if ON_BOARD:
+            self.credit(block, stop, (stop - start, len(picks), count))
+
+    def credit(self, block: Block, stop: int, counts: "tuple[int, int, int]") -> None:
+        """Tells the probes of `why` about samples that have gone past them."""
+        for index, level in self.piece.spec["kernel"].get("probes", ()):
+            if counts[level]:
+                record = {"device": block.device} if index else block.record(stop - 1)
+                probe: Any = self.piece.stages[index]
+                probe.see(block.time(stop - 1), record, counts[level])
 
     def add(self, block: Block, t: int, count: int, totals: "list[Any]") -> None:
         """Adds to the open window, which for a window of time is the one that holds `t`."""
@@ -106,23 +120,29 @@ class Kernel:
                 window.drop(count)
                 return
             entry = entries[device] = entries.get(device) or window.new_entry()
-        window.totals.merge(entry, totals)
+        first = 2 if self.form == "chunks" else 1
+        for index, total in enumerate(totals):
+            kind, at = window.spec["totals"][index][0], first + index
+            if kind == "min" or kind == "max":
+                entry[at] = min(entry[at], total) if kind == "min" else max(entry[at], total)
+            elif len(entry) > first + len(totals):  # a float32 sum carries its rounding error along
+                carry = at + len(totals)
+                total -= entry[carry]
+                entry[carry] = entry[at] + total - entry[at] - total
+                entry[at] += total
+            else:
+                entry[at] += total
 
 
 def _kernel(piece: "Piece", block: Block) -> "Any":
-    spec = piece.spec.get("kernel")
-    if not spec or (piece.gate and not piece.gate.activation(block.device)):
+    if piece.gate and not piece.gate.activation(block.device):
         return None
-    if Kernel not in piece.shortcuts:
-        piece.shortcuts[Kernel] = None
+    if not ON_BOARD and "kernel" in piece.spec and "kernel" not in piece.shortcuts:
         try:
-            if not ON_BOARD:
-                piece.shortcuts[Kernel] = load("vectors", "VectorKernel")(piece)
-            elif spec["board"]:
-                piece.shortcuts[Kernel] = load("integers", "IntegerKernel")(piece)
-        except (ImportError, SyntaxError, ValueError, MemoryError):
-            pass  # no NumPy, or a board that cannot run native code
-    kernel = piece.shortcuts[Kernel]
+            piece.shortcuts["kernel"] = load("vectors", "VectorKernel")(piece)
+        except ImportError:  # no NumPy
+            piece.shortcuts["kernel"] = None
+    kernel = piece.shortcuts.get("kernel")
     return kernel if kernel and kernel.accepts(block) else None
 
 
@@ -134,20 +154,12 @@ def _is_fickle(piece: "Piece") -> bool:
 def run(engine: "Engine", stream: str, block: Block) -> None:
     readers = engine.program.readers[stream]
     start, stop = 0, len(block.samples)
-    if ON_BOARD and len(readers) == 1 and not readers[0].gate:
-        # The usual case, by the fewest calls: each costs a board as much as a dozen samples.
-        kernel = readers[0].shortcuts.get(Kernel)
-        if kernel and kernel.form == "chunks" and not kernel.at and kernel.accepts(block):
-            try:
-                start = kernel.run_alone(block, range(stop))
-            except Unfit:
-                pass
-    fickle = start < stop and any(map(_is_fickle, readers))
+    fickle = any(map(_is_fickle, readers))
     while start < stop:
         engine.advance(block.time(start))
         running = engine.running(stream)
         kernels = [kernel for kernel in [_kernel(piece, block) for piece in running] if kernel]
-        if len(running) == 1 and kernels and not fickle:
+        if len(running) == 1 and kernels and kernels[0].runs_alone and not fickle:
             try:
                 reached = kernels[0].run_alone(block, kernels[0].picks(block, start, stop))
             except Unfit:

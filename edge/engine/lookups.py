@@ -2,8 +2,11 @@
 
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.values import checked, key_of, lookup_key, value_of
-from wellhead.edge.engine.writer import Value
+from wellhead.protocol.platform import ON_BOARD
 from wellhead.protocol.rows import text
+
+if not ON_BOARD:
+    from wellhead.edge.engine.writer import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -103,7 +106,10 @@ def _cast(engine: "Engine", device: "Any", value: "Any", declared: "list[str]") 
     return value if type(value) is wanted else operators.wrong()
 
 
-def write(code: "Code", node: "Expression") -> Value:
+HELPERS: "dict[str, Any]" = {"own": _own, "row": _row, "age": _age, "cast": _cast}
+
+
+def write(code: "Code", node: "Expression") -> "Value":
     writer, engine = code.writer, code.stage.engine
     operation, const = node[0], writer.const
     if operation == "fresh":

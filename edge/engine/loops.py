@@ -1,4 +1,4 @@
-"""Fused loops over a batch of events.
+"""Fused loops over a batch of events. CPython only.
 
 When one rule reads a stream, its stages are written into one loop. The loop checks once that the
 fields it does arithmetic on are modest numbers, and then uses Python's own operators. For
@@ -6,14 +6,14 @@ anything else (another type, a deadline, a stage that is not fused) it returns t
 takes the engine's general path before the loop goes on. So it can change no result.
 """
 
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
 from wellhead.edge.engine.values import NEVER, clean, tidy
-from wellhead.edge.engine.writer import ON_BOARD, Row, Value, Writer
+from wellhead.edge.engine.writer import Row, Value, Writer
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-    from typing import Any
-
+    from wellhead.edge.engine.block import Block
     from wellhead.edge.engine.core import Engine
     from wellhead.edge.engine.hints import Push, Record
     from wellhead.edge.engine.program import Piece
@@ -35,7 +35,7 @@ class Loop(Writer):
     loop = "for t,e in events:"
 
     def __init__(self, piece: "Piece") -> None:
-        super().__init__("events,base,d" + ("" if ON_BOARD else _LOCALS))
+        super().__init__("events,base,d" + _LOCALS)
         self.piece = piece
         self.indent, self.skip = "  ", "continue"
         self.reads: list[str] = []
@@ -200,3 +200,47 @@ def run_records(engine: "Engine", stream: str, times: "list[int]", records: "lis
     engine.advance(engine.home.now)
     general = lambda t, record: engine.event(stream, t, tidy(record))  # noqa: E731
     run(engine, stream, zip(times, records), cached(Loop), general)
+
+
+class _BlockLoop(Loop):
+    """Times are offsets from the block's first sample."""
+
+    def __init__(self, piece: "Piece", field: str) -> None:
+        super().__init__(piece)
+        self._field = field
+
+    def time(self, t: str) -> str:
+        return "(base+" + t + ")"
+
+    def measure(self, micros: str) -> str:
+        return "(" + micros + "-base)"
+
+    def row(self) -> Row:
+        row = Row(self, self.time("t"))
+        row.fields["device"] = Value("d")
+        row.fields[self._field] = self.modest("e")
+        return row
+
+
+def run_samples(engine: "Engine", stream: str, block: "Block", start: int, stop: int) -> None:
+    """Runs part of a block sample by sample."""
+    base, field, device = block.time(start), block.field, block.device
+    offsets: Any = range(
+        0, (stop - start) * (1_000_000 // block.rate), 1_000_000 // block.rate or 1
+    )
+    if 1_000_000 % block.rate:
+        offsets = (block.time(index) - base for index in range(start, stop))
+    samples = block.samples
+    if stop - start < len(samples):
+        samples = samples[start:stop]
+    if hasattr(samples, "tolist"):
+        samples = samples.tolist()
+    if block.scale != 1 or block.offset:
+        samples = (None if x is None else x * block.scale + block.offset for x in samples)
+    elif block.divisor != 1:
+        samples = (x / block.divisor for x in samples)
+
+    def general(t: int, sample: "Any") -> None:
+        engine.event(stream, base + t, {"device": device, field: clean(sample)})
+
+    run(engine, stream, zip(offsets, samples), cached(_BlockLoop, field), general, base, 1, device)

@@ -2,10 +2,13 @@
 
 import math
 
-from wellhead.edge.engine.expressions import load
 from wellhead.edge.engine.stage import Stage
+from wellhead.edge.engine.summaries import Moments
 from wellhead.edge.engine.values import checked
-from wellhead.edge.engine.writer import Value
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.writer import Value
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,22 +52,21 @@ def _ewma(_: Memory, entry: "Entry", t: int, x: "Any", alpha: "Any") -> "Any":
 
 def _zscore(stage: Memory, entry: "Entry", t: int, x: "Any", n: "Any") -> "Any":
     """The last n values are two stacks, as in a sliding window: [front, back, back's spread]."""
-    if n is None or not 2 <= n <= stage.capacity():
+    if n is None or not 2 <= n <= stage.capacity:
         return None
-    moments = load("summaries", "Moments")
     front, back, spread = entry[3] = entry[3] or [[], [], None]
     score = None
     while len(front) + len(back) >= int(n):
-        count, mean, squares = moments.pool(front[-1] if front else None, spread)
+        count, mean, squares = Moments.pool(front[-1] if front else None, spread)
         if count == int(n) and squares > 0:
             score = checked((x - mean) / math.sqrt(squares / (count - 1)))
         if not front:
             spread = None
             while back:
-                front.append(moments.spread(front[-1] if front else None, back.pop()))
+                front.append(Moments.spread(front[-1] if front else None, back.pop()))
         front.pop()
     back.append(x)
-    entry[3][2] = moments.spread(spread, x)
+    entry[3][2] = Moments.spread(spread, x)
     return score
 
 
@@ -94,7 +96,7 @@ def _timed(_: Memory, entry: "Entry", t: int, x: "Any", more: "Any") -> "Any":
     return [t, x]
 
 
-_FUNCTIONS = {
+HELPERS = {
     "prev": _prev,
     "rate": _rate,
     "ewma": _ewma,
@@ -105,12 +107,12 @@ _FUNCTIONS = {
 }
 
 
-def write(code: "Code", node: "Expression") -> Value:
+def write(code: "Code", node: "Expression") -> "Value":
     """["memory", id, function, value, more]. It is a statement, so that it sees every event."""
     owner, writer = code.stage, code.writer
     stages = owner.engine.program.stages
     if node[1] not in stages:
         stages[node[1]] = Memory(owner.piece, dict(owner.spec, id=node[1]))
-    operands = [writer.const(_FUNCTIONS[node[2]]), code.row.key(owner.key), code.row.time]
+    operands = [writer.const(HELPERS[node[2]]), code.row.key(owner.key), code.row.time]
     operands += [code.value(operand).code for operand in node[3:5]]
     return Value(writer.temp(f"{writer.const(stages[node[1]])}.call({','.join(operands)})"))

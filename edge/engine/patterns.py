@@ -5,13 +5,16 @@ candidate, `candidates.Search` looks for it. So memory grows with the events, no
 combinations.
 """
 
-from wellhead.edge.engine.accumulators import Closed, Totals
-from wellhead.edge.engine.candidates import Search
-from wellhead.edge.engine.expressions import Code, compile_function
+from wellhead.edge.engine.candidates import LINKED, Search
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.values import key_of
-from wellhead.edge.engine.writer import Row, Value, Writer
 from wellhead.protocol.plan import MAX_OVERLAP, PlanError
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.accumulators import Closed, Totals
+    from wellhead.edge.engine.expressions import Code, compile_function
+    from wellhead.edge.engine.writer import Row, Value, Writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,13 +24,14 @@ if TYPE_CHECKING:
 
 MAX_WAITING = 10_000  # events for each key
 _MAX_SLOTS = 1000
+_OVERRIDE = 2
 
 
-def write(code: Code, node: "Expression") -> Value:
+def write(code: Code, node: "Expression") -> "Value":
     """["over", step, totals, summary]: an aggregate over the events of one step."""
     writer = Writer("t,m")
     totals = Totals(code.stage, node[2], 0)
-    row = _row(code.stage, writer, "e[1]", None)
+    row = _write_row(code.stage, writer, "e[1]", None)
     writer.line(f"a=[{totals.initial(row)}]")
     events = f"m[{writer.const(node[1])}]"
     writer.line(f"for e in {events}:")
@@ -36,13 +40,13 @@ def write(code: Code, node: "Expression") -> Value:
     row.base = "e[2]"
     totals.add(row, "a", totals.inputs(row))
     writer.indent = " "
-    row = _row(code.stage, writer, "t", events + "[0][2]")
+    row = _write_row(code.stage, writer, "t", events + "[0][2]")
     row.totals = Closed(totals.places("a"), events + "[0][1]", "t")
     writer.line("return " + Code(code.stage, row).value(node[3]).code)
-    return Value(f"{code.writer.const(writer.build())}({code.row.time},m)")
+    return Value(f"{code.writer.const(code.stage.engine.define(writer))}({code.row.time},m)")
 
 
-def _row(stage: Stage, writer: Writer, time: str, base: "str | None") -> Row:
+def _write_row(stage: Stage, writer: "Writer", time: str, base: "str | None") -> "Row":
     row = Row(writer, time, base)
     row.bound = [f"m[{index}][-1]" for index in range(len(stage.spec["steps"]))]
     return row
@@ -68,26 +72,32 @@ class Match(Stage):
             raise PlanError(f"a pattern needs 1 to {_MAX_SLOTS} events, in {self.piece.rule}")
         if self.hop and self.span > self.hop * MAX_OVERLAP:
             raise PlanError(f"more than {MAX_OVERLAP} windows overlap in {self.piece.rule}")
-        self._own = [compile_function(self, step["own"], True) for step in self.steps]
-        self.linked = [self._compile(step.get("linked")) for step in self.steps]
-        self.where = self._compile(spec.get("where"))
-        self._override = spec.get("override") and compile_function(self, spec["override"])
         self.negative = sum(1 << i for i, step in enumerate(self.steps) if step.get("no"))
         self._awaits = bool(self.steps[-1].get("no"))
-        writer = Writer("t,e,m")
-        row = _row(self, writer, "t", "e")
-        writer.line("return " + Code(self, row).fields(spec["fields"], row.only(self.key)).record())
-        self._result = writer.build()
 
-    def _compile(self, condition: "Expression | None") -> "Any":
+    def write_code(self) -> "list[Any]":
+        """The result, `where`, `override`, then each step's `linked` and `own` conditions."""
+        spec = self.spec
+        writer = Writer("t,e,m")
+        row = _write_row(self, writer, "t", "e")
+        writer.line("return " + Code(self, row).fields(spec["fields"], row.only(self.key)).record())
+        code = [self.engine.define(writer), self._write_condition(spec.get("where"))]
+        code.append(compile_function(self, spec["override"]) if spec.get("override") else None)
+        code += [self._write_condition(step.get("linked")) for step in self.steps]
+        return code + [compile_function(self, step["own"], True) for step in self.steps]
+
+    def _write_condition(self, condition: "Expression | None") -> "Any":
         if condition is None:
             return None
         writer = Writer("t,e,m")
-        writer.line("return " + Code(self, _row(self, writer, "t", "e")).holds(condition))
-        return writer.build()
+        writer.line("return " + Code(self, _write_row(self, writer, "t", "e")).holds(condition))
+        return self.engine.define(writer)
 
     def push(self, t: int, record: "Record") -> None:
-        bits = sum(1 << index for index, own in enumerate(self._own) if own(t, record))
+        bits = 0
+        for index, own in enumerate(self.code[LINKED + len(self.steps) :]):
+            if own(t, record):
+                bits |= 1 << index
         if self.hop:
             starts, closed = self._windows(t), self.passed() - self.span
             if starts and starts[0] <= closed:
@@ -101,13 +111,13 @@ class Match(Stage):
         events = entry[2]
         entry[1] += 1
         event = [entry[1], t, record, bits, None, self._awaits and bool(bits & 1), self.passed()]
-        if self._override:
-            event[4] = key_of(self._override(t, record))
+        if self.code[_OVERRIDE]:
+            event[4] = key_of(self.code[_OVERRIDE](t, record))
             for other in events:
                 if other[4] == event[4]:
                     other[3] &= ~bits | self.negative
         events.append(event)
-        if len(events) > min(self.capacity(), MAX_WAITING):
+        if len(events) > min(self.capacity, MAX_WAITING):
             self.drop()
             del events[0]
         completes = bits & ~self.negative
@@ -145,7 +155,7 @@ class Match(Stage):
             if not self.spec.get("reuse"):
                 for event in [event for step in steps for event in step]:
                     event[3] &= self.negative
-            self.emit(t, self._result(t, steps[0][0][2], steps))
+            self.emit(t, self.code[0](t, steps[0][0][2], steps))
 
     def _due(self, entry: "Entry", event: "Entry") -> int:
         """When the clock next matters to an event."""

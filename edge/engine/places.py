@@ -3,7 +3,8 @@
 import math
 
 from wellhead.edge.engine.values import spelled
-from wellhead.protocol.rows import NARROW
+from wellhead.protocol.degrees import to_e7
+from wellhead.protocol.platform import NARROW
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,8 +22,6 @@ def distance(lat1: float, lon1: float, lat2: float, lon2: float) -> "float | Non
 
 def _distance_e7(*values: "Any") -> "float | None":
     """For a float32, which loses short distances: the differences are taken in integers."""
-    from wellhead.protocol.degrees import to_e7
-
     numbers: Any = [spelled(value) if type(value) is str else value for value in values]
     if not all(type(number) is int or isinstance(number, float) for number in numbers):
         raise TypeError
@@ -84,7 +83,4 @@ NUMERIC: "dict[str, Any]" = {
     "distance": distance,
     "coarse": _coarse,
 }
-GENERAL: "dict[str, Any]" = {"inside": _inside}
-if NARROW:
-    del NUMERIC["distance"]
-    GENERAL["distance"] = _distance_e7
+GENERAL: "dict[str, Any]" = {"inside": _inside, "narrow distance": _distance_e7}

@@ -1,5 +1,7 @@
 """Calls to users' own functions, aggregates and stages. A plan holds only their names."""
 
+from typing import TYPE_CHECKING, Any
+
 from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.values import clean
@@ -7,10 +9,7 @@ from wellhead.edge.engine.writer import Value
 from wellhead.protocol.plan import PlanError
 from wellhead.protocol.rows import row
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from wellhead.edge.engine.expressions import Code
     from wellhead.edge.engine.hints import Expression, Record
 
@@ -27,7 +26,7 @@ def _guarded(stage: Stage, kind: str, name: str) -> "Any":
                 return None if None in values else clean(function(*clean(values)))
             results: list[Record] = []
             for result in function(values[0], *clean(values[1:])) or ():
-                if len(results) == stage.capacity():
+                if len(results) == stage.capacity:
                     stage.drop()
                     break
                 results.append(clean(dict(result)))

@@ -1,8 +1,11 @@
 """A compiled plan: its pieces, each a chain of stages fused into as few functions as possible."""
 
-from wellhead.edge.engine.expressions import load
-from wellhead.edge.engine.writer import ON_BOARD, Row, Writer
-from wellhead.protocol.plan import PlanError
+from wellhead.edge.engine.loading import load
+from wellhead.protocol.plan import LOWERED, PlanError
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.writer import Row, Writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,33 +15,31 @@ if TYPE_CHECKING:
     from wellhead.edge.engine.hints import Push, Record, Spec
     from wellhead.edge.engine.stage import Stage
 
-# The module of each stage. Its class is the stage's name, capitalised.
+# A module, then its stages. A class is the stage's name, capitalised.
 _FAMILIES = (
-    ("basic", "filter map set at take report output"),
-    ("windows", "chunks period"),
-    ("sliding", "sliding"),
-    ("spans", "session during running"),
-    ("alarm", "alarm"),
-    ("timing", "sample silent heard dedupe"),
-    ("queues", "pace reorder capture"),
-    ("joins", "split merge zip"),
-    ("lookups", "remember"),
-    ("gates", "gate hold"),
-    ("patterns", "match"),
-    ("near", "near"),
-    ("plugins", "plugin"),
-    ("tracing", "probe"),
+    "basic filter map set at take report output",
+    "windows chunks period",
+    "sliding sliding",
+    "spans session during running",
+    "alarm alarm",
+    "timing sample silent heard dedupe",
+    "queues pace reorder capture",
+    "joins split merge zip",
+    "lookups remember",
+    "gates gate hold",
+    "patterns match",
+    "near near",
+    "plugins plugin",
+    "tracing probe",
 )
 # Compiling takes a board about six times the source in free heap.
-_SOURCE_BYTES = 900 if ON_BOARD else 1 << 20
+_BOARD_SOURCE_BYTES = 700
 
 
-def _stage_class(engine: "Engine", op: str) -> "Any":
-    if op in engine.more_stages:
-        return engine.more_stages[op]
-    for module, ops in _FAMILIES:
-        if op in ops.split():
-            return load(module, op[0].upper() + op[1:])
+def family(op: str) -> str:
+    for names in _FAMILIES:
+        if op in names.split()[1:]:
+            return names.split()[0]
     raise PlanError("this agent does not know the stage " + str(op))
 
 
@@ -48,20 +49,26 @@ class Piece:
         self.spec = spec
         self.rule: str = spec["rule"]
         self.position: int = 2 * spec["at"]
-        self.stages: list[Stage] = [_stage_class(engine, s["op"])(self, s) for s in spec["stages"]]
+        self.stages: list[Stage] = []
+        for stage in spec["stages"]:
+            op = stage["op"]
+            kind = engine.more_stages.get(op) or load(family(op), op[0].upper() + op[1:])
+            self.stages.append(kind(self, stage))
         self.gate: Any = None  # the `while` that lets events in
         self.push: Push
-        self.shortcuts: dict[Any, Any] = {}  # loops and kernels, made when first needed
-        self._chains: dict[int, Push] = {}
+        self.shortcuts: dict[Any, Any] = {}  # loops, made when first needed, and the "kernel"
+        self.chains: dict[int, Push] = {}
 
-    def prepare(self, stages: "dict[str, Stage]") -> None:
+    def connect(self, stages: "dict[str, Stage]") -> None:
         if "guard" in self.spec:
             self.gate = stages[self.spec["guard"]]
-        for stage in self.stages:
-            stage.prepare()
+        lowered = ON_BOARD or self.engine.program.lowered
+        if not ON_BOARD and not lowered:
+            for stage in reversed(self.stages):
+                stage.code = stage.write_code()
         for index, stage in enumerate(self.stages):
             if not stage.fused:
-                stage.emit = self.chain(index + 1)
+                stage.emit = self._deferred(index + 1) if lowered else self.chain(index + 1)
         if "into" in self.spec:
             target: Any = stages[self.spec["into"]]
             self.push = target.everyone if self.spec.get("everyone") else target.side
@@ -71,23 +78,28 @@ class Piece:
 
     def _guarded(self, t: int, record: "Record") -> None:
         if self.gate.activation(record.get("device")):
-            self._chains[0](t, record)
+            self.chains[0](t, record)
 
-    def _deliver(self, t: int, record: "Record") -> None:
+    def deliver(self, t: int, record: "Record") -> None:
         self.engine.deliver(self.spec.get("to"), t, record)
+
+    def _deferred(self, index: int) -> "Push":
+        push, defer = self.chain(index), self.engine.defer
+        position = self.stages[index - 1].position + 1
+        return lambda t, record: defer(position, push, t, record)
 
     def chain(self, index: int) -> "Push":
         """The function that takes an event from stage `index` on."""
-        if index not in self._chains:
+        if index not in self.chains:
             if index == len(self.stages):
-                self._chains[index] = self._deliver
-            elif self.stages[index].fused:
+                self.chains[index] = self.deliver
+            elif not ON_BOARD and self.stages[index].fused and not self.engine.program.lowered:
                 writer = Writer()
                 self.write(index, Row(writer, "t", "e"))
-                self._chains[index] = writer.build()
+                self.chains[index] = self.engine.define(writer)
             else:
-                self._chains[index] = self.stages[index].push
-        return self._chains[index]
+                self.chains[index] = self.stages[index].push
+        return self.chains[index]
 
     def write(self, index: int, row: "Row | None") -> None:
         """Writes the stages from `index` on, for as long as they fuse."""
@@ -100,20 +112,29 @@ class Piece:
                 return
             stage = self.stages[index]
             alone = writer.in_loop and stage.spec.get("remembers")
-            if not stage.fused or alone or (index > first and writer.size > _SOURCE_BYTES):
-                writer.line(self.leave(stage, row))
+            if self.engine.lowering:
+                # An output must not run ahead of the later stages of the event before.
+                early = writer.repeats and stage.spec["op"] == "output" and self.stages[index + 1 :]
+                alone = early or (index > first and len(writer.source()) > _BOARD_SOURCE_BYTES)
+            if not stage.fused or alone:
+                writer.line(self.write_leave(stage, row))
                 return
             row = stage.write(row)
             index += 1
 
-    def leave(self, stage: "Stage", row: Row) -> str:
+    def write_leave(self, stage: "Stage", row: "Row") -> str:
         """The statement that lets the general code take the event from `stage` on."""
-        return row.writer.leave(self.chain(self.stages.index(stage)), row)
+        writer, index = row.writer, self.stages.index(stage)
+        if not self.engine.lowering:
+            return writer.leave(self.chain(index), row)
+        call = f"{stage.position:d},{writer.const(self.chain(index))},{row.time},{row.record()}"
+        return f"{writer.named('G', self.engine)}.defer({call});{writer.skip}"
 
 
 class Program:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
+        self.lowered = engine.plan["format"] == LOWERED
         self.pieces: list[Piece] = []
         self.stages: dict[str, Stage] = {}  # those with state or a second input, by id
         self.readers: dict[str, list[Piece]] = {}
@@ -122,7 +143,9 @@ class Program:
     def compile(self) -> None:
         engine = self._engine
         for spec in engine.plan["pieces"]:
-            self.pieces.append(Piece(engine, engine.tracer.probed(spec) if engine.tracer else spec))
+            if not ON_BOARD and engine.tracer and not self.lowered:
+                spec = engine.tracer.probed(spec, engine.lowering)
+            self.pieces.append(Piece(engine, spec))
         for piece in self.pieces:
             if "from" in piece.spec:
                 self.readers.setdefault(piece.spec["from"], []).append(piece)
@@ -130,16 +153,31 @@ class Program:
                 if stage.stateful:
                     self.stages[stage.id] = stage
         for piece in self.pieces:
-            piece.prepare(self.stages)
+            for stage in piece.stages:
+                stage.prepare()
+        if self.lowered:
+            load("operations", "link")(engine)
+        for piece in self.pieces:
+            piece.connect(self.stages)
 
     def amount(self, spec: "Any") -> "Any":
         """A size: a number, ["param", name, scale], or a "+" or "max" of two sizes."""
         if type(spec) is not list:
             return spec
-        if spec[0] == "param":
-            return round(self._engine.values["params"][spec[1]] * spec[2])
-        a, b = self.amount(spec[1]), self.amount(spec[2])
-        return a + b if spec[0] == "+" else max(a, b)
+        todo = [spec]
+        amounts: list[Any] = []
+        while todo:
+            spec = todo.pop()
+            if type(spec) is str:
+                a, b = amounts.pop(), amounts.pop()
+                amounts.append(a + b if spec == "+" else max(a, b))
+            elif type(spec) is not list:
+                amounts.append(spec)
+            elif spec[0] == "param":
+                amounts.append(round(self._engine.values["params"][spec[1]] * spec[2]))
+            else:
+                todo += spec
+        return amounts[0]
 
     def slots(self, spec: "Any") -> "tuple[int, int]":
         """A rate, given in microhertz, as (slots, microseconds) in lowest terms."""

@@ -2,10 +2,13 @@
 
 from heapq import heapify, heappop, heappush
 
-from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.values import joined
+from wellhead.protocol.platform import ON_BOARD
 from wellhead.protocol.rows import millis
+
+if not ON_BOARD:
+    from wellhead.edge.engine.expressions import compile_function
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,8 +21,10 @@ class Pace(Stage):
     """An entry is [used, when the last left, arrivals, heap of (-rank, time, arrival, record)]."""
 
     def prepare(self) -> None:
-        self._rank = compile_function(self, self.spec["rank"])
         self._period = self.amount("period")
+
+    def write_code(self) -> "list[Any]":
+        return [compile_function(self, self.spec["rank"])]
 
     def push(self, t: int, record: "Record") -> None:
         key = self.key_of(record)
@@ -29,10 +34,10 @@ class Pace(Stage):
         if not queue and now - entry[1] >= self._period:
             self._release(entry, max(now, t), t, record)
             return
-        rank = self.engine.operators.number(self._rank(t, record))
+        rank = self.engine.operators.number(self.code[0](t, record))
         entry[2] += 1
         heappush(queue, (float("inf") if rank is None else -rank, t, entry[2], record))
-        if len(queue) > self.capacity():  # the least urgent make way
+        if len(queue) > self.capacity:  # the least urgent make way
             queue.sort()
             keep = len(queue) - 1 - len(queue) // 64
             self.drop(len(queue) - keep)
@@ -74,7 +79,7 @@ class Reorder(Stage):
         entry[1] += 1
         heappush(entry[2], (t, entry[1], record))
         self.wake(key, t + self._delay)
-        if len(entry[2]) > self.capacity():
+        if len(entry[2]) > self.capacity:
             self.engine.count("released_early")
             self.fire(key, entry, t)
 
@@ -105,9 +110,11 @@ class Capture(Stage):
     times = None
 
     def prepare(self) -> None:
-        self._triggers = compile_function(self, self.spec["when"], True)
         self._before = self.amount("before", 0)
         self._after = self.amount("after", 0)
+
+    def write_code(self) -> "list[Any]":
+        return [compile_function(self, self.spec["when"], True)]
 
     def push(self, t: int, record: "Record") -> None:
         key = self.key_of(record)
@@ -115,7 +122,7 @@ class Capture(Stage):
         kept, earliest = entry[4], t - self._before
         while entry[3] < len(kept) and kept[entry[3]][0] < earliest:
             entry[3] += 1
-        if self._triggers(t, record):
+        if self.code[0](t, record):
             if earliest > entry[2] or entry[1] == entry[2]:
                 entry[1:3] = [earliest, t + self._after]
             elif t + self._after >= entry[1]:  # else it is so late that a gap lies between
@@ -127,7 +134,7 @@ class Capture(Stage):
                     self.emit(then, earlier)
         elif not entry[1] <= t < entry[2]:
             kept.append((t, record))
-            if len(kept) - entry[3] > self.capacity():
+            if len(kept) - entry[3] > self.capacity:
                 entry[3] += 1
                 self.drop()
             if entry[3] > len(kept) // 8:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from wellhead.edge.engine.hints import Spec
 
 FORMAT = 1
+_LEAST, _PAST = -(1 << 63), 1 << 63
 
 
 def save(engine: "Engine", lane: "Lane", durable_only: bool, lent: bool) -> "Spec":
@@ -34,30 +35,43 @@ def restore(lane: "Lane", saved: "Spec") -> None:
 
 def freeze(value: "Any") -> "Any":
     """Tags what neither CBOR nor JSON would bring back as it was."""
-    kind = type(value)
-    if kind is list:
-        return [freeze(item) for item in value]
-    if kind is tuple:
-        return {"tuple": [freeze(item) for item in value]}
-    if kind is dict:
-        return {"dict": [freeze(part) for pair in value.items() for part in pair]}
-    if kind is int and not -(1 << 63) <= value < 1 << 63:
-        return {"int": str(value)}
-    if kind is float and value - value:
-        return {"float": str(value)}
-    return value
+    top = [value]
+    todo = [top]
+    for items in todo:  # it grows, in the place of recursion
+        for index, item in enumerate(items):
+            kind = type(item)
+            if kind is float:
+                if item - item:
+                    items[index] = {"float": str(item)}
+            elif kind is int:
+                if not _LEAST <= item < _PAST:
+                    items[index] = {"int": str(item)}
+            elif kind is list or kind is tuple:
+                todo.append(list(item))
+                items[index] = todo[-1] if kind is list else {"tuple": todo[-1]}
+            elif kind is dict:
+                todo.append([part for pair in item.items() for part in pair])
+                items[index] = {"dict": todo[-1]}
+    return top[0]
 
 
 def thaw(value: "Any") -> "Any":
-    if type(value) is list:
-        return [thaw(item) for item in value]
-    if type(value) is not dict:
-        return value
-    if "int" in value:
-        return int(value["int"])
-    if "float" in value:
-        return float(value["float"])
-    if "tuple" in value:
-        return tuple(thaw(value["tuple"]))
-    parts = thaw(value["dict"])
-    return {parts[index]: parts[index + 1] for index in range(0, len(parts), 2)}
+    top = [value]
+    todo = [top]
+    unbuilt = []  # tuples and dicts, which can be made only once their items are
+    for items in todo:
+        for index, item in enumerate(items):
+            if type(item) is list:
+                todo.append(item[:])
+                items[index] = todo[-1]
+            elif type(item) is not dict:
+                pass
+            elif "int" in item or "float" in item:
+                items[index] = int(item["int"]) if "int" in item else float(item["float"])
+            else:
+                todo.append(list(item["tuple" if "tuple" in item else "dict"]))
+                unbuilt.append((items, index, todo[-1]))
+    for items, index, parts in reversed(unbuilt):
+        is_tuple = "tuple" in items[index]
+        items[index] = tuple(parts) if is_tuple else dict(zip(parts[::2], parts[1::2]))
+    return top[0]

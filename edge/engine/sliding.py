@@ -5,39 +5,18 @@ for each older event, the totals from it to the newest of the front. When the fr
 back is turned over into it. Nothing is ever subtracted, so a spike leaves no rounding behind.
 """
 
-from wellhead.edge.engine.accumulators import KINDS, Closed, Totals, write_result
 from wellhead.edge.engine.stage import Stage
-from wellhead.edge.engine.writer import Row, Value, Writer
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.accumulators import JOIN, KINDS, PREPEND, Closed, Totals, write_result
+    from wellhead.edge.engine.writer import Row, Value, Writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from wellhead.edge.engine.hints import Entry
-
-_SUM = "{f}+{b}"
-_FIRST = "{b} if {f} is None else {f}"
-# How the totals of the front and the back combine. Other kinds are gathered from the events.
-_JOIN = {
-    "count": _SUM,
-    "n": _SUM,
-    "sum": _SUM,
-    "squares": _SUM,
-    "min": "{b} if {b}<{f} else {f}",
-    "max": "{b} if {b}>{f} else {f}",
-    "first": _FIRST,
-    "start": _FIRST,
-    "last": "{f} if {b} is None else {b}",
-    "spread": "S.pool({f},{b})",
-    "area": "S.area({f},{b})",
-}
-# How an older event joins a total, where order matters.
-_PREPEND = {
-    "first": KINDS["last"][2],
-    "start": KINDS["last"][2],
-    "last": KINDS["first"][2],
-    "area": "{a}=S.area({x},{a})",
-}
 
 
 def _tuple(items: "list[str]") -> str:
@@ -54,46 +33,46 @@ class Sliding(Stage):
     fused = True
 
     def prepare(self) -> None:
-        self.totals = Totals(self, self.spec["totals"], 5)
         self.span = self.amount("span") if "span" in self.spec else 0
-        self.count = self.capacity() if self.span else self.amount("count")
+        self.count = self.capacity if self.span else self.amount("count")
         self.hop = 1 if self.span else self.amount("every")
         self.times = None if self.span else ()
-        self._width = len(self.totals.kinds) + bool(self.span)
-        self._compile_turn()
+        self._width = len(self.spec["totals"]) + bool(self.span)
 
-    def _empty(self) -> str:
+    def _write_empty(self) -> str:
         nothing = _tuple([KINDS[kind][1] for kind in self.totals.kinds] + ["0"] * bool(self.span))
         return f"0,0,[{nothing}],[],"
 
     def new_entry(self) -> "Any":
-        return self.totals.maker("1," + self._empty())()
+        return self.totals.maker("1," + self._write_empty())()
 
-    def _compile_turn(self) -> None:
+    def write_code(self) -> "list[Any]":
+        """The function that turns the back over into the front."""
+        self.totals = Totals(self, self.spec["totals"], 5)
         writer = Writer("a")
         row = Row(writer, "")
         kinds = self.totals.kinds
         values = [f"v{index}" for index in range(self._width)]
-        totals = [f"a{i}" if kind in _JOIN else values[i] for i, kind in enumerate(kinds)]
+        totals = [f"a{i}" if kind in JOIN else values[i] for i, kind in enumerate(kinds)]
         writer.line(f"a[5:]=[{self.totals.initial(row)}]")
         for index, place in enumerate(self.totals.places("a")):
             writer.line(f"a{index}={place}")
-        writer.line("b=a[4];a[4]=[];b.reverse();keep=a[3].append")
+        writer.line("b=a[4];a[4]=[];b.reverse();add=a[3].append")
         writer.line(f"for {_tuple(values) if values else '_'} in b:")
         writer.indent = "  "
         for index, kind in enumerate(kinds):
-            if kind in _JOIN:
-                template = _PREPEND.get(kind) or KINDS[kind][2]
+            if kind in JOIN:
+                template = PREPEND.get(kind) or KINDS[kind][2]
                 self.totals.add_one(row, template, totals[index], Value(values[index]))
-        writer.line(f"keep({_tuple(totals + values[len(kinds) :])})")
-        self.turn = writer.build()
+        writer.line(f"add({_tuple(totals + values[len(kinds) :])})")
+        return [self.engine.define(writer)]
 
     def expire(self, entry: "Entry", t: int) -> None:
         """Lets go of the events that are out of a window of time, or past its bound."""
         front = entry[3]
         while entry[1]:
             if len(front) == 1:
-                self.turn(entry)
+                self.code[0](entry)
             if (front[-1] if self._width == 1 else front[-1][-1]) > t - self.span:
                 if entry[1] < self.count:
                     return
@@ -108,31 +87,31 @@ class Sliding(Stage):
         values = items if self._width == 1 else [item[index] for item in items]
         return [value for value in values if value is not None]
 
-    def write(self, row: Row) -> Row:
+    def write(self, row: "Row") -> "Row":
         writer = row.writer
         this = writer.const(self)
-        entry = self.write_entry(row, self._empty() + self.totals.initial(row))[2]
+        entry = self.write_entry(row, self._write_empty() + self.totals.initial(row))[2]
         inputs = self.totals.inputs(row)
         front = writer.temp(entry + "[3]")
-        size = writer.const(self.count)
+        size = "" if self.span else self.write_amount(row, "count")
         if self.span:
             writer.line(f"{this}.expire({entry},{row.time});{entry}[1]+=1")
         else:
-            turn = f"if len({front})==1:{writer.const(self.turn)}({entry})"
+            turn = f"if len({front})==1:{writer.const(self.code[0])}({entry})"
             writer.line(f"if {entry}[1]=={size}:")
             writer.line(" " + turn)
             writer.line(f" {front}.pop()")
             writer.line(f"else:{this}.resize({entry})")
         item = [value.code for value in inputs] + [row.time] * bool(self.span)
         writer.line(f"{entry}[4].append({_tuple(item)})")
-        self.totals.add(row, entry, inputs, _JOIN)
+        self.totals.add(row, entry, inputs, JOIN)
         if not self.span:
             writer.line(f"if {entry}[1]<{size}:{writer.skip}")
-        if self.hop > 1:
+        if not self.span and self.spec["every"] != 1:
             writer.line(f"{entry}[2]-=1")
             writer.line(f"if {entry}[2]>0:{writer.skip}")
-            writer.line(f"{entry}[2]={writer.const(self.hop)}")
-        start = f"({row.time}-{writer.const(self.span)})" if self.span else "None"
+            writer.line(f"{entry}[2]={self.write_amount(row, 'every')}")
+        start = f"({row.time}-{self.write_amount(row, 'span')})" if self.span else "None"
         closed = Closed(self._write_totals(row, entry, front), start, row.time)
         closed.filled = [value.bound is not None for value in inputs]
         return write_result(self, row.only(self.kept), closed)
@@ -141,23 +120,23 @@ class Sliding(Stage):
         """Counts an event into a window that is filling, or whose param has made it smaller."""
         while entry[1] >= self.count:
             if len(entry[3]) == 1:
-                self.turn(entry)
+                self.code[0](entry)
             entry[3].pop()
             entry[1] -= 1
         entry[1] += 1
 
-    def _write_totals(self, row: Row, entry: str, front: str) -> "list[str]":
+    def _write_totals(self, row: "Row", entry: str, front: str) -> "list[str]":
         writer = row.writer
         oldest = writer.temp(front + "[-1]")
         totals = []
         for index, back in enumerate(self.totals.places(entry)):
             kind = self.totals.kinds[index]
-            if kind in _JOIN:
-                self.totals.helpers(row, _JOIN[kind])
-                code = _JOIN[kind].format(f=oldest + f"[{index}]" * (self._width > 1), b=back)
+            if kind in JOIN:
+                self.totals.helpers(row, JOIN[kind])
+                code = JOIN[kind].format(f=oldest + f"[{index}]" * (self._width > 1), b=back)
             else:
                 code = f"{writer.const(self)}.gather({entry},{index})"
                 if kind == "tally":
-                    code = f"{self.totals.helpers(row, '{L}')}.tallied({code})"
+                    code = f"tallied({self.totals.helpers(row, 'tallied({L})')},{code})"
             totals.append(writer.temp(code))
         return totals

@@ -1,10 +1,12 @@
 """Windows whose length the events decide: `session`, `while` and `all`."""
 
-from wellhead.edge.engine.accumulators import Closed, Totals, write_result
-from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.stage import Stage
-from wellhead.edge.engine.windows import keyed_row
-from wellhead.edge.engine.writer import Row, Writer
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.accumulators import Closed, Totals, keyed_row, write_result
+    from wellhead.edge.engine.expressions import compile_function
+    from wellhead.edge.engine.writer import Row, Writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ class Running(Stage):
     fused = True
     times = (1,)
 
-    def write(self, row: Row) -> Row:
+    def write(self, row: "Row") -> "Row":
         totals = Totals(self, self.spec["totals"], 2)
         entry = self.write_entry(row, row.time + "," + totals.initial(row))[2]
         totals.add(row, entry, totals.inputs(row))
@@ -32,27 +34,28 @@ class _Span(Stage):
 
     times = (1, 2)
 
-    def prepare(self) -> None:
+    def write_code(self) -> "list[Any]":
+        """A function that adds an event to an entry, and one that gives an entry's result."""
         totals = Totals(self, self.spec["totals"], 3)
         writer = Writer("t,e,a")
         row = Row(writer, "t", "e")
         writer.line(f"a=a or [1,t,t,{totals.initial(row)}]")
         totals.add(row, "a", totals.inputs(row))
         writer.line("return a")
-        self._add = writer.build()
+        add = self.engine.define(writer)
         writer = Writer("t,k,a")
         closed = Closed(totals.places("a"), "a[1]", "t")
         result = write_result(self, keyed_row(self, writer, "t", "k"), closed)
         writer.line("return " + result.record())
-        self._result = writer.build()
+        return [add, self.engine.define(writer)]
 
     def add(self, key: "Any", entry: "Entry | None", t: int, record: "Record") -> "Entry":
-        added: Entry = self._add(t, record, entry)
+        added: Entry = self.code[0](t, record, entry)
         return entry or self.admit(key, added)
 
     def fire(self, key: "Any", entry: "Entry", t: int) -> None:
         del self.state()[key]
-        self.emit(t, self._result(t, key, entry))
+        self.emit(t, self.code[1](t, key, entry))
 
     def holds_back(self, key: "Any", entry: "Entry") -> bool:
         return True
@@ -62,7 +65,6 @@ class _Span(Stage):
 
 class Session(_Span):
     def prepare(self) -> None:
-        super().prepare()
         self._gap = self.amount("gap")
 
     def push(self, t: int, record: "Record") -> None:
@@ -80,14 +82,13 @@ class Session(_Span):
 
 
 class During(_Span):
-    def prepare(self) -> None:
-        super().prepare()
-        self._holds = compile_function(self, self.spec["when"], True)
+    def write_code(self) -> "list[Any]":
+        return super().write_code() + [compile_function(self, self.spec["when"], True)]
 
     def push(self, t: int, record: "Record") -> None:
         key = self.key_of(record)
         entry = self.entry(key)
-        if self._holds(t, record):
+        if self.code[2](t, record):
             self.add(key, entry, t, record)[2] = t
         elif entry:
             self.fire(key, entry, t)

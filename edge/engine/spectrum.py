@@ -76,3 +76,6 @@ def _fft(real: "list[float]", imaginary: "list[float]") -> "tuple[list[float], l
                 imaginary[i] += im
         half *= 2
     return real, imaginary
+
+
+HELPERS = {"band": band}

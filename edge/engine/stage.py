@@ -5,6 +5,10 @@ from heapq import heapify
 from wellhead.edge.engine.values import NEVER, key_of
 from wellhead.protocol.cost import IDLE_US
 from wellhead.protocol.plan import EARLY, PlanError
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.writer import Amount
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,11 +26,13 @@ class Stage:
     """A stage is `fused`, and writes code for each event, or else has `push` called with each.
 
     Its state is a dict of entries in the engine's current lane, so it outlives the code.
+    Methods named `write…` generate code, and are left out of a board's image.
     """
 
     fused = False
     stateful = True
     times: "tuple[int, ...] | None" = ()  # the items of an entry that are times; None: too many
+    code: "Any" = ()  # the functions that `write_code` gave
 
     def __init__(self, piece: "Piece", spec: "Spec") -> None:
         self.engine: Engine = piece.engine
@@ -38,10 +44,21 @@ class Stage:
         self.position: int = 2 * spec["at"]  # its deadlines come at position + 1
         self.lag: int = self.amount("lag", 0) if "lag" in spec else 0
         self.expires = self.key not in ([], ["device"])
+        # How many items one key may queue.
+        self.capacity: int = max(self.engine.limits[1], spec.get("size", (0, 0, 0))[2] or 0)
         self.emit: Push
 
     def prepare(self) -> None:
-        """Compiles what the stage needs, once every stage of the plan exists."""
+        """Works out its sizes, once every stage of the plan exists."""
+
+    def write_code(self) -> "list[Any]":
+        """The generated functions that the stage calls. Those of later stages are ready."""
+        return []
+
+    def write_amount(self, row: "Row", name: str, least: int = 1) -> str:
+        value = self.amount(name, least)
+        is_param = self.engine.lowering and type(self.spec[name]) is list
+        return row.writer.const(Amount(self.spec[name]) if is_param else value)
 
     def write(self, row: "Row") -> "Row | None":
         """Writes the code for an event, and returns what goes on to the next stage."""
@@ -70,10 +87,6 @@ class Stage:
         if type(value) is not int or not least <= value < NEVER:
             raise PlanError(f"the {name} of {self.spec['op']} in {self.piece.rule} is out of range")
         return value
-
-    def capacity(self) -> int:
-        """How many items one key may queue."""
-        return max(self.engine.limits[1], self.spec.get("size", (0, 0, 0))[2] or 0)
 
     def drop(self, count: int = 1) -> None:
         self.engine.count("dropped:" + self.piece.rule, count)
@@ -129,7 +142,7 @@ class Stage:
         writer = row.writer
         state = self.write_state(row)
         if writer.in_loop and self.expires:  # the first key sets a timer, which a loop cannot do
-            writer.line(f"if not {state}:" + self.piece.leave(self, row))
+            writer.line(f"if not {state}:" + self.piece.write_leave(self, row))
         key = row.key(self.key)
         entry = writer.temp(f"{state}.get({key})")
         writer.line(f"if {entry} is None:{entry}={writer.const(self)}.admit({key},[1,{initial}])")

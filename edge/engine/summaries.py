@@ -2,7 +2,6 @@
 
 import math
 
-from wellhead.edge.engine.expressions import load
 from wellhead.edge.engine.values import checked, key_of, value_of
 
 TYPE_CHECKING = False
@@ -44,41 +43,36 @@ class Moments:
         return [a[0], a[1], a[2], a[3] + between + b[3], max(a[4], b[4]), b[5]]
 
 
-class Lists:
-    """Totals that grow, within the stage's bound."""
+def _keep(stage: "Stage", values: "list[Any]", x: "Any") -> None:
+    if len(values) < stage.capacity:
+        values.append(x)
+    else:
+        stage.drop()
 
-    def __init__(self, stage: "Stage") -> None:
-        self._stage = stage
-        self._most = stage.capacity()
-        exact = stage.spec.get("exact")
-        self._tallied = self._most if exact else min(self._most, _TALLIED)
 
-    def keep(self, values: "list[Any]", x: "Any") -> None:
-        if len(values) < self._most:
-            values.append(x)
-        else:
-            self._stage.drop()
+def _tally(stage: "Stage", counts: "dict[Any, Any]", x: "Any") -> None:
+    """Counts each value as [times, order of arrival]. When full, the rarer half goes."""
+    key = key_of(x)
+    if key in counts:
+        counts[key][0] += 1
+        return
+    if len(counts) >= (
+        stage.capacity if stage.spec.get("exact") else min(stage.capacity, _TALLIED)
+    ):
+        ranked = _ranked(counts)
+        kept = sorted(ranked[: len(ranked) // 2], key=lambda pair: pair[1][1])
+        stage.drop(len(ranked) - len(kept))
+        counts.clear()
+        for order, (old, count) in enumerate(kept):
+            counts[old] = [count[0], order]
+    counts[key] = [1, len(counts)]
 
-    def tally(self, counts: "dict[Any, Any]", x: "Any") -> None:
-        """Counts each value as [times, order of arrival]. When full, the rarer half goes."""
-        key = key_of(x)
-        if key in counts:
-            counts[key][0] += 1
-            return
-        if len(counts) >= self._tallied:
-            ranked = _ranked(counts)
-            kept = sorted(ranked[: len(ranked) // 2], key=lambda pair: pair[1][1])
-            self._stage.drop(len(ranked) - len(kept))
-            counts.clear()
-            for order, (old, count) in enumerate(kept):
-                counts[old] = [count[0], order]
-        counts[key] = [1, len(counts)]
 
-    def tallied(self, values: "list[Any]") -> "dict[Any, Any]":
-        counts: dict[Any, Any] = {}
-        for x in values:
-            self.tally(counts, x)
-        return counts
+def _tallied(stage: "Stage", values: "list[Any]") -> "dict[Any, Any]":
+    counts: dict[Any, Any] = {}
+    for x in values:
+        _tally(stage, counts, x)
+    return counts
 
 
 def partial(total: "Any") -> "Any":
@@ -129,7 +123,7 @@ def _integral(total: "Any", start: "int | None", end: int) -> "Any":
     return checked(area + last * (max(0, end - last_t) / 1e6))
 
 
-_NAMED: "dict[str, Any]" = {
+NAMED: "dict[str, Any]" = {
     "collect": list,
     "distinct": len,
     "top": _top,
@@ -138,9 +132,10 @@ _NAMED: "dict[str, Any]" = {
     "stddev": _stddev,
     "integral": _integral,
 }
-
-
-def named(stage: "Stage", name: str) -> "Any":
-    if name == "band":
-        return load("spectrum", "band")
-    return _NAMED.get(name) or load("plugins", "aggregate")(stage, name)
+HELPERS: "dict[str, Any]" = {
+    "Moments": Moments,
+    "keep": _keep,
+    "partial": partial,
+    "tallied": _tallied,
+    "tally": _tally,
+}

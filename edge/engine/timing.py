@@ -1,8 +1,11 @@
 """Stages about when events come: `sample`, `silent` and `dedupe`."""
 
-from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.values import key_of
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.expressions import compile_function
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -104,11 +107,13 @@ class Dedupe(Stage):
     times = (1,)
 
     def prepare(self) -> None:
-        self._value = compile_function(self, self.spec["value"])
         self._span = self.amount("span")
 
+    def write_code(self) -> "list[Any]":
+        return [compile_function(self, self.spec["value"])]
+
     def push(self, t: int, record: "Record") -> None:
-        key = self.key_of(record), key_of(self._value(t, record))
+        key = self.key_of(record), key_of(self.code[0](t, record))
         entry = self.entry(key)
         if entry and max(t, self.clock()) - entry[1] < self._span:
             return

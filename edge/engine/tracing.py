@@ -1,6 +1,7 @@
 """Counts the events that reach each stage, to say why a rule is silent.
 
-Probes slow a rule down and take its kernel away, so they are put in only where asked for.
+Probes slow a rule down and take its NumPy kernel away, so they are put in only where asked for. A
+board gets them in a plan that was lowered for the purpose.
 """
 
 from wellhead.edge.engine.stage import Stage
@@ -12,39 +13,55 @@ if TYPE_CHECKING:
 
     from wellhead.edge.engine.core import Engine
     from wellhead.edge.engine.hints import Record, Spec
+    from wellhead.edge.engine.writer import Row
 
 
 class Probe(Stage):
+    fused = True
     stateful = False
 
     def prepare(self) -> None:
-        self._seen = self.engine.tracer.seen.setdefault(self.spec["name"], {})
+        self._seen = self.engine.tracer.seen.setdefault(tuple(self.spec["name"]), {})
 
-    def push(self, t: int, record: "Record") -> None:
+    def write(self, row: "Row") -> "Row":
+        row.writer.line(f"{row.writer.const(self)}.see({row.time},{row.record()},1)")
+        return row
+
+    def see(self, t: int, record: "Record", count: int) -> None:
         device = lookup_key(record.get("device"))
         seen = self._seen.get(device)
         if seen is None and len(self._seen) < self.engine.limits[0]:
-            self._seen[device] = [1, t, record]
+            self._seen[device] = [count, t, record]
         elif seen:
-            seen[:] = [seen[0] + 1, t, record]
-        self.emit(t, record)
+            seen[:] = [seen[0] + count, t, record]
 
 
-class _Tracer:
+class Tracer:
     def __init__(self, since: int) -> None:
         self.since = since
         self.rules: set[str] = set()  # probed in full
+        self.plain: Any = None  # on a board, the plan without probes
         self.cheaply = False  # every other rule too, where that loses no fast path
         self.seen: dict[Any, Any] = {}  # (rule, position, op): {device: [count, time, record]}
 
-    def probed(self, piece: "Spec") -> "Spec":
+    def add(self, plan: "Spec", rule: str) -> None:
+        """Probes a rule in full, and those that feed it."""
+        rules = {rule}
+        for piece in reversed(plan["pieces"]):
+            source = piece.get("from", "")
+            if piece["rule"] in rules and source.startswith("="):
+                rules.add(source[1:].split("#")[0])
+        self.rules.update(rules)
+
+    def probed(self, piece: "Spec", keeps_kernel: bool) -> "Spec":
         stages = piece["stages"]
         quick = "kernel" in piece or all(stage["op"] in ("output", "remember") for stage in stages)
         wanted = piece["rule"] in self.rules or (self.cheaply and not quick)
         if not wanted or "from" not in piece or not stages:
             return piece
         piece = dict(piece, stages=[])
-        piece.pop("kernel", None)
+        if not keeps_kernel:
+            piece.pop("kernel", None)
         for stage in stages + [{"op": "end", "at": stages[-1]["at"]}]:
             name = piece["rule"], stage["at"], stage["op"]
             piece["stages"] += [{"op": "probe", "at": stage["at"], "name": name}, stage]
@@ -54,24 +71,28 @@ class _Tracer:
 
 def watch(engine: "Engine", rule: "str | None" = None) -> None:
     """Probes a rule and those that feed it; with none, all that have no fast path to lose."""
-    tracer = engine.tracer or _Tracer(engine.home.now)
+    tracer = engine.tracer or Tracer(engine.home.now)
     before = len(tracer.rules), tracer.cheaply
     tracer.cheaply = tracer.cheaply or rule is None
-    rules = {rule} if rule else set()
-    for piece in reversed(engine.plan["pieces"]):
-        source = piece.get("from", "")
-        if piece["rule"] in rules and source.startswith("="):
-            rules.add(source[1:].split("#")[0])
-    tracer.rules.update(rules)
+    if rule:
+        tracer.add(engine.plan, rule)
     if (len(tracer.rules), tracer.cheaply) != before:
         engine.tracer = tracer
         engine.recompile()
 
 
+def watch_lowered(engine: "Engine", probed: "Spec") -> None:
+    """Runs a plan that was lowered with probes, in the place of the same one without."""
+    engine.tracer = Tracer(engine.home.now)
+    engine.tracer.plain, engine.plan = engine.plan, probed
+    engine.recompile()
+
+
 def stop(engine: "Engine") -> None:
     """Takes out the probes that were asked for by rule."""
     tracer = engine.tracer
-    if tracer and tracer.rules:
+    if tracer and (tracer.rules or tracer.plain):
+        engine.plan = tracer.plain or engine.plan
         tracer.rules.clear()
         engine.tracer = tracer if tracer.cheaply else None
         engine.recompile()

@@ -3,7 +3,8 @@
 import json
 
 from wellhead.protocol.plan import EARLY
-from wellhead.protocol.rows import NARROW, text
+from wellhead.protocol.platform import NARROW
+from wellhead.protocol.rows import millis, text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,26 +17,37 @@ _INT_START, _INT_END = -(1 << 63), 1 << 63
 _WIDEST = 1 << 64  # an unsigned id passes through, though no result of arithmetic is so large
 
 
-def clean(value: "Any", depth: int = 0) -> "Any":
+def clean(value: "Any") -> "Any":
     """A value from outside as one of ours: NaN, infinity and integers past 64 bits are null."""
     kind = type(value)
     if kind is float:
         return None if value - value else value
-    if kind is int:
-        return value if _INT_START <= value < _WIDEST else None
     if kind is str or kind is bool or value is None:
         return value
-    if hasattr(value, "e7"):  # a board's `Degrees`
-        return value
-    if depth > 32:
-        return None
-    if isinstance(value, dict):
-        return {str(name): clean(item, depth + 1) for name, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [clean(item, depth + 1) for item in value]
-    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
-        return clean(value.tolist(), depth + 1)
-    return str(value)
+    if kind is int:
+        return value if _INT_START <= value < _WIDEST else None
+    top = [value]
+    todo: list[Any] = [(top, 0)]
+    for holder, depth in todo:  # it grows, in the place of recursion
+        for key, item in enumerate(holder) if type(holder) is list else holder.items():
+            if hasattr(item, "tolist"):  # NumPy's scalars and arrays
+                item = item.tolist()
+            kind = type(item)
+            if kind is float:
+                item = None if item - item else item
+            elif kind is int:
+                item = item if _INT_START <= item < _WIDEST else None
+            elif kind is str or kind is bool or item is None or hasattr(item, "e7"):
+                pass  # the last is a board's `Degrees`
+            elif depth > 32:
+                item = None
+            elif isinstance(item, (dict, list, tuple)):
+                item = {str(k): item[k] for k in item} if isinstance(item, dict) else list(item)
+                todo.append((item, depth + 1))
+            else:
+                item = str(item)
+            holder[key] = item
+    return top[0]
 
 
 def tidy(record: "Record") -> "Record":
@@ -79,21 +91,28 @@ def spelled(value: str) -> "Any":
 
 
 def equal(a: "Any", b: "Any") -> bool:
-    kind, other = type(a), type(b)
-    if kind is other:
-        if kind is list:
-            return len(a) == len(b) and all(equal(x, y) for x, y in zip(a, b))
-        if kind is dict:
-            return all(equal(a.get(name), b.get(name)) for name in list(a) + list(b))
-        if NARROW and hasattr(a, "e7"):
-            return bool(a.e7 == b.e7)
-    elif kind is bool or other is bool or a is None or b is None:
-        return False
-    elif kind is str:
-        a = spelled(a)
-    elif other is str:
-        b = spelled(b)
-    return bool(a == b)
+    todo: Any = None  # the pairs of items still to compare
+    while True:
+        kind, other = type(a), type(b)
+        if kind is not other:
+            if kind is bool or other is bool or a is None or b is None:
+                return False
+            if (spelled(a) if kind is str else a) != (spelled(b) if other is str else b):
+                return False
+        elif kind is list:
+            if len(a) != len(b):
+                return False
+            todo = todo or []
+            todo.extend(zip(a, b))
+        elif kind is dict:
+            todo = todo or []
+            for name in set(a) | set(b):
+                todo.append((a.get(name), b.get(name)))
+        elif a.e7 != b.e7 if NARROW and hasattr(a, "e7") else a != b:
+            return False
+        if not todo:
+            return True
+        a, b = todo.pop()
 
 
 def key_of(value: "Any") -> "Any":
@@ -115,3 +134,18 @@ def lookup_key(*values: "Any") -> "str | None":
     if len(values) == 1 and type(values[0]) is str:
         return values[0]
     return None if None in values else "\x1f".join([text(value) for value in values])
+
+
+# What generated code may call, here and in each `HELPERS`; see `operations.TABLES`.
+HELPERS: "dict[str, Any]" = {
+    "INF": float("inf"),
+    "abs": abs,
+    "len": len,
+    "equal": equal,
+    "joined": joined,
+    "key_of": key_of,
+    "lookup_key": lookup_key,
+    "millis": millis,
+    "unmarked": unmarked,
+    "value_of": value_of,
+}

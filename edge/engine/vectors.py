@@ -9,6 +9,7 @@ from wellhead.edge.engine import reductions
 from wellhead.edge.engine.block import Block
 from wellhead.edge.engine.columns import EXACT, Column, Evaluator, bounded, from_samples
 from wellhead.edge.engine.kernels import Kernel, Unfit
+from wellhead.edge.engine.program import Piece
 from wellhead.edge.engine.results import Results, times_of
 
 _FEWEST = 16  # samples in a block; NumPy's own overhead outweighs fewer
@@ -55,6 +56,11 @@ class VectorKernel(Kernel):
     _block: Block | None = None
     _samples: Column | None = None
     _tails: tuple[Any, list[Any]] = (None, [])  # a sliding window's last back stack, and as arrays
+
+    def __init__(self, piece: Piece) -> None:
+        super().__init__(piece)
+        head = piece.stages[: piece.spec["kernel"]["stages"]]
+        self.steps = [stage.spec for stage in head if stage not in (self.at, self.window)]
 
     def accepts(self, block: Block) -> bool:
         if block is not self._block:

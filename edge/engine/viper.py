@@ -1,4 +1,4 @@
-"""The one native function of a board's kernels. It is fixed: an ESP32 never frees native code."""
+"""The native functions of a board's kernels. They are fixed: an ESP32 never frees native code."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,82 +10,85 @@ if TYPE_CHECKING:
 
 
 @micropython.viper  # type: ignore[untyped-decorator]  # noqa: F821
-def scan(samples: object, job: object, table: object) -> int:
-    """Totals 16-bit samples into rows of `table`; `integers.py` describes both arrays.
+def scan(samples: object, job: object):  # type: ignore[no-untyped-def]
+    """Totals 16-bit samples until enough have passed.
 
-    Samples are handled as 0..65535 and squares in two halves, so that nothing overflows 32 bits
-    in up to 8,192 samples a row. Returns the index of the last, unfinished row.
+    The job is: first, stop, stride, how many may pass, sign flip, and the lowest and the width of
+    the range that passes, and the centre. It gets back the next index in the place of the first,
+    and at its end, of the centred samples: count, sum, squares (low, high), least and most.
+    Squares are kept in two halves, so that nothing overflows 32 bits in up to 8,192 samples.
     """
     data = ptr16(samples)  # noqa: F821
     asked = ptr32(job)  # noqa: F821
-    out = ptr32(table)  # noqa: F821
     i = asked[0]
     stop = asked[1]
     stride = asked[2]
     size = asked[3]
-    room = asked[4]
-    flip = asked[5]
-    # A sample passes if it is fewer than `width` above `lowest`, counting round from 65535 to 0.
-    lowest = asked[6]
-    width = asked[7] + 1 - lowest
-    if width < 0:
-        width = 0
-    if asked[8]:
-        lowest += width
-        width = 65536 - width
-    centre = asked[9]
-    row = 0
+    flip = asked[4]
+    lowest = asked[5]
+    width = asked[6]
+    centre = asked[7]
     n = 0
     total = 0
     low = 0
     high = 0
     least = 65535
     most = 0
-    resumed = asked[10] - 1  # a 64-bit interpreter reads all these as unsigned
-    if resumed >= 0:
-        n = out[resumed + 1]
-        total = out[resumed + 2]
-        low = out[resumed + 3] & 0xFFFF
-        high = out[resumed + 4] + (out[resumed + 3] >> 16)
-        least = (out[resumed + 5] + centre) & 0xFFFF
-        most = (out[resumed + 6] + centre) & 0xFFFF
-    while True:
-        if row >= room:
-            stop = i
-        while i < stop:
-            u = data[i] ^ flip
-            i += stride
-            if (u - lowest) & 0xFFFF < width:
-                if u < least:
-                    least = u
-                if u > most:
-                    most = u
-                u -= centre
-                total += u
-                u *= u
-                low += u & 0xFFFF
-                high += (u >> 16) & 0xFFFF
-                n += 1
-                if n >= size:
-                    break
-        if high < 8192:
-            low += high << 16
-            high = 0
-        out[row] = i - stride
-        out[row + 1] = n
-        out[row + 2] = total
-        out[row + 3] = low
-        out[row + 4] = high
-        out[row + 5] = least - centre
-        out[row + 6] = most - centre
-        if n < size:
-            asked[0] = i
-            return row
-        row += 7
-        n = 0
-        total = 0
-        low = 0
-        high = 0
-        least = 65535
-        most = 0
-    return row  # type: ignore[unreachable, unused-ignore]
+    while i < stop:
+        u = data[i] ^ flip
+        i += stride
+        if (u - lowest) & 0xFFFF < width:  # counting round from 65535 to 0
+            if u < least:
+                least = u
+            if u > most:
+                most = u
+            u -= centre
+            total += u
+            u *= u
+            low += u & 0xFFFF
+            high += (u >> 16) & 0xFFFF
+            n += 1
+            if n >= size:
+                break
+    asked[0] = i
+    asked[8] = n
+    asked[9] = total
+    asked[10] = low
+    asked[11] = high
+    asked[12] = least - centre
+    asked[13] = most - centre
+
+
+@micropython.viper  # type: ignore[untyped-decorator]  # noqa: F821
+def slide(samples: object, job: object, sums: object):  # type: ignore[no-untyped-def]
+    """Writes the sum of each sample and those just before it.
+
+    The job is: first, how many sums, stride, samples in a sum, and sign flip. Items 8 and 9 are
+    the index of the first sum, and its bytes.
+    """
+    data = ptr16(samples)  # noqa: F821
+    asked = ptr32(job)  # noqa: F821
+    i = asked[0]
+    stride = asked[2]
+    flip = asked[4]
+    at = asked[8]
+    stop = at + asked[1]
+    wide = asked[9] - 2
+    oldest = i - (asked[3] - 1) * stride
+    total = 0
+    before = oldest
+    while before < i:
+        total += data[before] ^ flip
+        before += stride
+    short = ptr16(sums)  # noqa: F821
+    long = ptr32(sums)  # noqa: F821
+    while at < stop:
+        total += data[i] ^ flip
+        if wide:
+            long[at] = total
+        else:
+            short[at] = total
+        total -= data[oldest] ^ flip
+        i += stride
+        oldest += stride
+        at += 1

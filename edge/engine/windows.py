@@ -1,27 +1,19 @@
 """Windows that keep only totals: runs of N events, and periods of the clock."""
 
-from wellhead.edge.engine.accumulators import Closed, Totals, write_result
-from wellhead.edge.engine.expressions import load
+from wellhead.edge.engine.loading import load
 from wellhead.edge.engine.stage import Stage
-from wellhead.edge.engine.values import NEVER, value_of
-from wellhead.edge.engine.writer import Row, Value, Writer
+from wellhead.edge.engine.values import NEVER
 from wellhead.protocol.cost import IDLE_US
 from wellhead.protocol.plan import EARLY, MAX_OVERLAP, PlanError
+from wellhead.protocol.platform import ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.engine.accumulators import Closed, Totals, keyed_row, write_result
+    from wellhead.edge.engine.writer import Row, Writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-
-def keyed_row(stage: Stage, writer: Writer, time: str, key: str) -> Row:
-    """A row with the fields of a key."""
-    row = Row(writer, time)
-    for index, name in enumerate(stage.key):
-        code = key if len(stage.key) == 1 else f"{key}[{index}]"
-        if name != "device":
-            code = writer.named("value_of", value_of) + "(" + code + ")"
-        row.fields[name] = Value(code)
-    return row
 
 
 class Chunks(Stage):
@@ -30,17 +22,22 @@ class Chunks(Stage):
     fused = True
 
     def prepare(self) -> None:
-        self.totals = Totals(self, self.spec["totals"], 2)
-        self.new_entry = self.totals.maker("1,0,")
         self.count = self.amount("count")
 
-    def write(self, row: Row) -> Row:
+    def new_entry(self) -> "Any":
+        return self.code[0]()
+
+    def write_code(self) -> "list[Any]":
+        self.totals = Totals(self, self.spec["totals"], 2)
+        return [self.totals.maker("1,0,")]
+
+    def write(self, row: "Row") -> "Row":
         writer = row.writer
         initial = "0," + self.totals.initial(row)
         state, key, entry = self.write_entry(row, initial)
         self.totals.add(row, entry, self.totals.inputs(row))
         writer.line(entry + "[1]+=1")
-        writer.line(f"if {entry}[1]<{writer.const(self.count)}:{writer.skip}")
+        writer.line(f"if {entry}[1]<{self.write_amount(row, 'count')}:{writer.skip}")
         writer.line(f"{state}[{key}]=[1,{initial}]")
         closed = Closed(self.totals.places(entry), "None", row.time)
         return write_result(self, row.only(self.kept), closed)
@@ -57,8 +54,6 @@ class Period(Stage):
 
     def prepare(self) -> None:
         spec = self.spec
-        self.totals = Totals(self, spec["totals"], 1)
-        self.new_entry = self.totals.maker("1,")
         self.size = self.amount("span")
         self.hop = self.amount("every") if "every" in spec else self.size
         if self.size > self.hop * MAX_OVERLAP:
@@ -67,12 +62,16 @@ class Period(Stage):
         self.tumbles = self.size == self.hop and "zone" not in spec
         self.expires = False
         self._local: Any = None
-        if "zone" in spec:
+        if not ON_BOARD and "zone" in spec:  # the planner keeps time zones off devices
             zone = spec["zone"]
             zone = zone[1] if zone[0] == "const" else self.engine.values["params"][zone[1]]
             self._local = load("zones", "LocalWindows")(zone, self.size, self.hop, self.offset)
         self._spans: Any = (0, 0, ())  # from, until, and the windows that hold the times between
-        self._close: Any = None
+        if "whole" in spec:
+            self.amount("whole")
+
+    def new_entry(self) -> "Any":
+        return self.code[0]()
 
     def spans(self, t: int) -> "Any":
         """The (start, end) of each window that holds `t`, earliest first."""
@@ -113,16 +112,16 @@ class Period(Stage):
         window = self.state().get(start + self.size)
         return (start, window[1]) if window else (NEVER, None)
 
-    def write(self, row: Row) -> None:
+    def write(self, row: "Row") -> None:
         writer: Any = row.writer
         this = writer.const(self)
         early = self.spec.get("early")
         if writer.in_loop and (early or not self.tumbles):
-            writer.line(self.piece.leave(self, row))
+            writer.line(self.piece.write_leave(self, row))
             return
         if writer.in_loop:
             entries, inside = writer.window(this + ".current()")
-            writer.line(f"if not {inside}:" + self.piece.leave(self, row))
+            writer.line(f"if not {inside}:" + self.piece.write_leave(self, row))
         else:
             t = row.time + ("-1" if early is True else "")
             if early == "marked":
@@ -139,27 +138,28 @@ class Period(Stage):
             writer.indent += " "
         entry = writer.temp(f"{entries}.get({key})")
         writer.line(f"if {entry} is None:")
-        writer.line(f" if len({entries})>={self.engine.limits[0]:d}:{this}.drop();continue")
+        most = writer.named("G", self.engine) + ".limits[0]"
+        writer.line(f" if len({entries})>={most}:{this}.drop();continue")
         writer.line(f" {entry}={entries}[{key}]=[1,{self.totals.initial(row)}]")
         if self.spec.get("fill"):
             writer.line(entry + "[0]=1")
         self.totals.add(row, entry, inputs)
         writer.indent = outer
-        if self._close is None:
-            self._compile_close()
 
-    def _compile_close(self) -> None:
+    def write_code(self) -> "list[Any]":
+        """A function that makes an entry, and one that closes a window."""
+        self.totals = Totals(self, self.spec["totals"], 1)
         writer = Writer("s,t,w")
         writer.line("for k,a in w.items():")
-        writer.indent, writer.skip = "  ", "continue"
+        writer.indent, writer.skip, writer.repeats = "  ", "continue", True
         start = "s"
         if "whole" in self.spec:  # this stage pools the devices' shares of a longer window
-            start = f"(t-{writer.const(self.amount('whole'))})"
+            start = f"(t-{self.write_amount(Row(writer, ''), 'whole')})"
         closed = Closed(self.totals.places("a"), start, "t")
         result = write_result(self, keyed_row(self, writer, "t", "k"), closed)
         self.piece.write(self.piece.stages.index(self) + 1, result)
         writer.line("pass")
-        self._close = writer.build()
+        return [self.totals.maker("1,"), self.engine.define(writer)]
 
     def deadline(self, key: "Any", entry: "Any") -> int:
         return int(key)
@@ -172,7 +172,7 @@ class Period(Stage):
         start, entries = entry
         if self.spec.get("fill"):
             entries = self._fill(start, t, entries)
-        self._close(start, t, entries)
+        self.code[1](start, t, entries)
 
     def _fill(self, start: int, end: int, entries: "dict[Any, Any]") -> "dict[Any, Any]":
         """Opens the next window for each key, and returns the entries that give a result."""
@@ -224,8 +224,9 @@ class Period(Stage):
         moved = (now // self.hop - (now - delta_us) // self.hop) * self.hop
         windows = list(state.items())
         state.clear()
+        has_areas = "area" in [total[0] for total in self.spec["totals"]]
         for end, (start, entries) in windows:
-            if moved and ("area" in self.totals.kinds or self._local):
+            if moved and (has_areas or self._local):
                 self.engine.count("reset_by_clock_step", len(entries))
             else:
                 state[end + moved] = [start + moved, entries]

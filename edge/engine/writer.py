@@ -1,22 +1,28 @@
-"""Builds a function from source text.
+"""Builds a function from source text. CPython only: a board gets it lowered to operations.
 
 The text holds only the generator's own words and small integers. Everything that comes from a
 plan is bound to a name by `const`, so a policy's text can never become code.
 """
 
-import builtins
-import sys
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wellhead.edge.engine.values import joined, key_of
 from wellhead.protocol.rows import millis
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from wellhead.edge.engine.hints import Push
 
-ON_BOARD = sys.implementation.name == "micropython"
+
+class Param(NamedTuple):
+    """In lowered code, which outlasts a change of params: the board puts in the value."""
+
+    name: str
+
+
+class Amount(NamedTuple):
+    """The same for a size that comes from params; see `Program.amount`."""
+
+    spec: Any
 
 
 class Value:
@@ -33,6 +39,7 @@ class Writer:
     """Writes a function of one event. Subclasses write loops, which leave an event differently."""
 
     in_loop = False
+    repeats = False  # it takes several events, one after the other
 
     def __init__(self, arguments: str = "t,e") -> None:
         self.names: dict[str, Any] = {}
@@ -40,7 +47,6 @@ class Writer:
         self.lines: list[str] = []
         self.indent = " "
         self.skip = "return"  # the statement that is done with the present event
-        self.size = 0
         self._count = 0
 
     def const(self, value: "Any") -> str:
@@ -57,7 +63,6 @@ class Writer:
 
     def line(self, text: str) -> None:
         self.lines.append(self.indent + text)
-        self.size += len(text)
 
     def variable(self) -> str:
         self._count += 1
@@ -93,14 +98,11 @@ class Writer:
     def show_clock(self) -> None:
         """Brings the engine's clock up to date before an output reads it."""
 
+    def source(self) -> str:
+        return "\n".join(self.head + self.lines)
+
     def build(self) -> "Any":
-        try:
-            exec("\n".join(self.head + self.lines), self.names)
-        except MemoryError:
-            if not hasattr(builtins, "_drop_pages"):  # of code, which a small board can load again
-                raise
-            builtins._drop_pages()
-            exec("\n".join(self.head + self.lines), self.names)
+        exec(self.source(), self.names)
         return self.names.pop("f")
 
 

@@ -10,14 +10,29 @@ from pathlib import Path
 
 from wellhead.edge.flash.linking import link
 from wellhead.edge.flash.paging import Paging
+from wellhead.edge.flash.pruning import prune
 from wellhead.edge.flash.target import INSTALL_EXTRA, FlashError, Target
 from wellhead.edge.pi.interpreter import stage_modules
 from wellhead.edge.pi.shrink import inline_constants, shrink, strip_types
 
-_NATIVE = "wellhead.edge.engine.viper"
+_NATIVE = ("wellhead.edge.engine.viper", "wellhead.edge.micropython.drivers.adc_dma")
 _PACKAGE = "wellhead.edge.micropython.__init__"
 _PAGER = "wellhead.edge.micropython.pager"
 _ONLY_IN_CPYTHON = ("typing", "dataclasses", "collections.abc")
+# By `main.py`, the launcher, and MicroPython itself: for a file system, and for a stream.
+_USED_FROM_OUTSIDE = {
+    "start",
+    "run",
+    "restart",
+    "release",
+    "main",
+    "mount",
+    "umount",
+    "stat",
+    "ioctl",
+}
+# Until the agent runs, garbage goes so often that the code lands at the bottom of the heap.
+_PACKED = "import gc; gc.threshold(4096)"
 _PAGES = "wellhead/edge/micropython/pages.bin"
 
 
@@ -26,19 +41,24 @@ def build_image(target: Target) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory(prefix="wellhead-image-") as scratch:
         trees = _sources(Path(scratch))
         if not target.architecture:
-            del trees[_NATIVE]  # the engine then goes through blocks sample by sample
+            for module in _NATIVE:  # samples are then taken, and blocks totalled, one by one
+                del trees[module]
         compiler = Compiler(target, Path(scratch))
         files = {}
+        if not target.is_paged:
+            del trees[_PAGER]
+        prune(trees, _USED_FROM_OUTSIDE)
+        paging = None
         if target.is_small:
             inline_constants(trees)
-            paging = Paging(trees)
+            paging = Paging(trees) if target.is_paged else None
             shrink(list(trees.values()))
-            pages = paging.take_out()
+        pages = paging.take_out() if paging else []
+        if target.is_small:
             link(trees, pages)
-            trees[_PACKAGE] = ast.parse("import gc; gc.threshold(4096); from . import pager")
+        if pages:
             files[_PAGES] = _book([compiler.compile(_text(page), "") for page in pages])
-        else:
-            del trees[_PAGER]
+        trees[_PACKAGE] = ast.parse(_PACKED + "; from . import pager" * target.is_paged)
         for module, tree in trees.items():
             path = module.replace(".", "/")
             source = _text(tree)

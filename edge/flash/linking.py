@@ -11,7 +11,6 @@ from itertools import count
 SHELL = "wellhead.edge.micropython.shell"  # the joined module, whose own names stay as they are
 _ENGINE = "wellhead.edge.engine."
 _NEARLY_ALWAYS = ("wellhead.edge.agent.driver", _ENGINE + "stage", _ENGINE + "saving")
-_ON_A_BOARD = "sys.implementation.name == 'micropython'"
 
 
 def link(trees: dict[str, ast.Module], pages: list[ast.Module]) -> None:
@@ -41,9 +40,6 @@ class _Linker:
             return
         self._meanings[module] = {}
         tree = self._trees[module]
-        for index, node in reversed(list(enumerate(tree.body))):
-            if isinstance(node, ast.If) and ast.unparse(node.test) == _ON_A_BOARD:
-                tree.body[index : index + 1] = node.body
         for node in _our_imports(tree.body):
             for alias in node.names:
                 inner = f"{node.module}.{alias.name}"

@@ -1,8 +1,8 @@
 """Moves seldom-used functions out of a board's modules, for `edge.micropython.pager` to load.
 
-A paged function gives the same results, but calling it may read the flash. Where every use of one
-can be seen, those uses become `_page(NUMBER)` and nothing of it stays in the heap. Elsewhere
-`_stub(NUMBER)` takes its place.
+A paged function gives the same results, but calling it may read the flash. Only one whose every use
+can be seen is paged. Those uses become `_page(NUMBER)`, which has returned before the call begins,
+so paging adds no frame to a call, and nothing of the function stays in the heap.
 """
 
 import ast
@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from wellhead.edge.flash.resident import RESIDENT
 from wellhead.edge.pi.shrink import spelled
 
-_SMALL_NODES = 12  # a stub would save nothing
 _Owner = ast.Module | ast.ClassDef
 
 
@@ -22,7 +21,6 @@ class _Page:
     module: str
     owner: _Owner
     function: ast.FunctionDef
-    needs_stub: bool
 
 
 class Paging:
@@ -39,10 +37,9 @@ class Paging:
             functions: dict[str, int] = {}
             for owner, function in _functions(tree) if resident is not None else ():
                 direct = function.name in (private if owner is tree else plain)
-                if function.name not in (resident or "").split() and _can_move(function, direct):
-                    if direct:
-                        (functions if owner is tree else methods)[function.name] = len(self._pages)
-                    self._pages.append(_Page(module, owner, function, not direct))
+                if direct and function.name not in (resident or "").split() and _can_move(function):
+                    (functions if owner is tree else methods)[function.name] = len(self._pages)
+                    self._pages.append(_Page(module, owner, function))
             _Redirect(functions, {}).visit(tree)
         for tree in trees.values():
             ast.fix_missing_locations(_Redirect({}, methods).visit(tree))
@@ -51,10 +48,9 @@ class Paging:
         """Removes the functions from their modules, and gives each as a module of its own."""
         known = {module: set(_globals(tree)) for module, tree in self._trees.items()}
         sources = []
-        for number, page in enumerate(self._pages):
+        for page in self._pages:
             function, body = page.function, page.owner.body
-            stub = f"{function.name} = _stub({number})" if page.needs_stub else "pass"
-            body[body.index(function)] = ast.parse(stub).body[0]
+            body[body.index(function)] = ast.Pass()
             if isinstance(page.owner, ast.ClassDef):
                 _spell_out_super(function, page.owner.name)
             names = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
@@ -93,12 +89,9 @@ def _functions(tree: ast.Module) -> Iterator[tuple[_Owner, ast.FunctionDef]]:
                 yield owner, node
 
 
-def _can_move(function: ast.FunctionDef, direct: bool) -> bool:
-    special = function.name.startswith("__") and function.name != "__init__"
-    nodes = [node for statement in function.body for node in ast.walk(statement)]
-    if special or function.decorator_list or any(isinstance(n, ast.Global) for n in nodes):
-        return False
-    return direct or len(nodes) > _SMALL_NODES
+def _can_move(function: ast.FunctionDef) -> bool:
+    has_global = any(isinstance(node, ast.Global) for node in ast.walk(function))
+    return not (function.name.startswith("__") or function.decorator_list or has_global)
 
 
 def _plain_methods(trees: list[ast.Module]) -> set[str]:

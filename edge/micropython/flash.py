@@ -13,6 +13,16 @@ def _check(pieces: "list[bytes]") -> bytes:
     return digest.digest()[:_CHECK_BYTES]
 
 
+def with_check(pieces: "list[bytes]") -> "list[bytes]":
+    return pieces + [_check(pieces)]
+
+
+def checked(content: bytes) -> "bytes | None":
+    """A file's record, if it is whole."""
+    data = content[:-_CHECK_BYTES]
+    return data if _check([data]) == content[-_CHECK_BYTES:] else None
+
+
 class Flash:
     def __init__(self, folder: str) -> None:
         self._folder = folder + "/"
@@ -29,15 +39,13 @@ class Flash:
         records = {}
         for name in self._names():  # NAME sorts before NAME.new, so the newer wins
             with open(self._folder + name, "rb") as file:
-                content = file.read()
-            data = content[:-_CHECK_BYTES]
-            whole = _check([data]) == content[-_CHECK_BYTES:]
+                data = checked(file.read())
             if not name.endswith(".new"):
-                if whole:
+                if data:
                     records[name] = data
                 else:
                     self.damaged += 1
-            elif whole:
+            elif data:
                 # On FAT a rename first deletes the old file, and the power can go in between.
                 os.rename(self._folder + name, self._folder + name[:-4])
                 records[name[:-4]] = data
@@ -51,9 +59,8 @@ class Flash:
             path, data = self._folder + name, changes[name]
             if data is not None:
                 with open(path + ".new", "wb") as file:
-                    for piece in data:
+                    for piece in with_check(data):
                         file.write(piece)
-                    file.write(_check(data))
                 os.rename(path + ".new", path)
             elif name in self._names():
                 os.remove(path)

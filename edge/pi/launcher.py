@@ -10,6 +10,7 @@ from typing import Any
 from wellhead.edge.flash.config import identity
 from wellhead.edge.flash.image import build_image, write_image
 from wellhead.edge.flash.target import PROBE, FlashError, Target, read_probe
+from wellhead.edge.flash.upgrade import upgraded
 from wellhead.edge.pi.config import Config
 from wellhead.edge.pi.disk import Disk
 from wellhead.edge.pi.interpreter import find_interpreter, stage_modules
@@ -46,6 +47,13 @@ def _install(interpreter: str, heap_bytes: int, folder: Path) -> str:
     return ":.frozen"  # the folder is the current one; its long name would cost heap
 
 
+def _upgrade(interpreter: str, folder: Path) -> None:
+    for path in sorted(folder.glob("plan-*")):
+        if content := upgraded(path.name, path.read_bytes(), probe(interpreter, _ROOMY_HEAP)):
+            # The agent takes a whole NAME.new in the place of NAME, and ignores half of one.
+            path.with_suffix(".new").write_bytes(content)
+
+
 def _settings(config: Config) -> dict[str, Any]:
     for name, options in config.streams.items():
         if options["driver"] not in ("counter", "replay"):
@@ -63,6 +71,7 @@ def launch(config: Config, heap_bytes: int, scratch: Path) -> int:
     interpreter = find_interpreter()
     (scratch / "device.cbor").write_bytes(cbor.dumps(_settings(config)))
     lock = Disk(config.state, config.device)
+    _upgrade(interpreter, config.state / "flash")
     # No keywords: the image for a small heap has renamed the arguments.
     program = "from wellhead.edge.micropython.shell import main; main('device.cbor', True)"
     search_path = _install(interpreter, heap_bytes, scratch)

@@ -12,6 +12,7 @@ from wellhead.edge.engine.values import NEVER
 from wellhead.protocol import cbor
 from wellhead.protocol.columns import Writer
 from wellhead.protocol.cost import HOST_LIMITS
+from wellhead.protocol.platform import NARROW
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,6 +80,9 @@ class Rig:
         engine = self._engine(device)
         engine.advance(self._now)
         return engine
+
+    def _do_narrow(self) -> bool:
+        return NARROW
 
     def _do_start(self, plan: "dict[str, Any]", values: "dict[str, Any]") -> None:
         self._plan, self._values = plan, values

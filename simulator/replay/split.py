@@ -12,6 +12,7 @@ from wellhead.cloud.hub.runtime import Runtime
 from wellhead.cloud.hub.snapshots import restore_runtime, save_runtime
 from wellhead.cloud.language import Policy
 from wellhead.edge.engine.ending import Ending
+from wellhead.edge.engine.lowering import lower
 from wellhead.edge.engine.values import NEVER, tidy
 from wellhead.protocol import envelope, reader, topics
 from wellhead.protocol.rows import to_json, topic
@@ -50,7 +51,10 @@ class Split(Backend):
         self._sent: deque[_Sent] = deque()
         self._counted: dict[str, int] | None = None
         self._rig = RemoteRig() if on_micropython else Rig(policy.plugins)
-        self._ask(["start", self._plan, values])
+        plan = self._plan
+        if isinstance(self._rig, RemoteRig):
+            plan = lower(plan, values["params"], self._ask(["narrow"]))
+        self._ask(["start", plan, values])
 
     def _acted(self, output: dict[str, Any], t: int, record: Record) -> None:
         self.emit(output["rule"], t, record)

@@ -16,10 +16,12 @@ from wellhead.cloud.storage.folder import DataFolder
 from wellhead.edge.agent.core import Agent
 from wellhead.edge.agent.settings import Settings
 from wellhead.edge.engine.core import Engine
+from wellhead.edge.flash.upgrade import upgraded
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.edge.micropython.flash import Flash
 from wellhead.edge.pi.config import read_config
 from wellhead.edge.pi.disk import Disk
+from wellhead.edge.pi.launcher import probe
 from wellhead.protocol import envelope, messages, reader, topics
 
 
@@ -84,6 +86,7 @@ def test_a_device_and_its_aggregator_go_on(v1, name):
         before = site.of(name, "raw", "value")
         settings = Settings(name, config.key, heap)
         agent = Agent(settings, {"tick": Counter(10)}, 1, site.now.us, saved)
+        agent.poll(0)
         assert agent.policies["p"].engine.values["params"] == {"limit": 5}
         site.devices[name] = agent
         agent.connect()
@@ -103,7 +106,11 @@ def test_a_device_and_its_aggregator_go_on(v1, name):
             assert site.of(name, "sums", "total") == sums
 
 
-def test_micropython_starts_from_the_flash(v1, micropython):
+def test_micropython_starts_from_the_flash_once_it_is_upgraded(v1, micropython):
+    (path,) = v1.glob("board.state/flash/plan-*")
+    target = probe(micropython, 2 << 20)
+    path.write_bytes(upgraded(path.name, path.read_bytes(), target))
+    assert upgraded(path.name, path.read_bytes(), target) is None
     program = f"""
 from wellhead.edge.agent.core import Agent
 from wellhead.edge.agent.settings import Settings

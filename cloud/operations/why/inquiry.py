@@ -10,10 +10,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from wellhead.cloud.aggregator.board_plans import plan_for, takes_lowered
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.moment import Moment
 from wellhead.cloud.errors import UnknownNameError
 from wellhead.cloud.hub import Hub
+from wellhead.cloud.language import Policy
 from wellhead.cloud.language.layout import Place
 from wellhead.cloud.language.model import Flow
 from wellhead.cloud.operations.why import conditions, stages, standing
@@ -71,7 +73,7 @@ class Inquiry:
         self._began, self._wait_ms = now, wait_ms
         self._asked_ms = now.steady_ms - _ASK_MS
         self._watching: str | None = None
-        self._version: object = None
+        self._version: Policy | None = None
         self._questions: list[int] = []
         self._on_device: Watched | None = None
         self._trouble: str | None = None  # why the device gives no counts
@@ -113,6 +115,9 @@ class Inquiry:
         self._asked_ms = now.steady_ms
         self._questions.append(now.us)
         question = {"question": "why", "policy": self._policy, "rule": self._watching, **more}
+        heartbeat = self._aggregator.downlink.contact(self._device).heartbeat
+        if takes_lowered(heartbeat) and self._version and not more:
+            question["plan"] = plan_for(self._version, heartbeat, self._watching)
         self._aggregator.downlink.send(self._device, "ask", now, id=now.us, **question)
 
     def _find(self, hub: Hub, now: Moment) -> Finding | None:

@@ -92,6 +92,7 @@ class Decimals(Signal):
         block = super().read(device, until, limit)
         if self._is_short():
             block.divisor = self._short[block.field][1]
+            block.signed, block.top = True, 0xFFFF
         return block
 
 

@@ -5,6 +5,7 @@ import json
 from wellhead.cloud.language import compile_policy
 from wellhead.edge.agent.core import Agent
 from wellhead.edge.agent.settings import Settings
+from wellhead.edge.engine.lowering import lower
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.protocol import envelope, messages, reader, topics
 
@@ -25,12 +26,15 @@ while shaking.active and fresh(operator, 3s) {
 """
 
 
-def planned(text, name="p", **params):
-    """The fields of a `plan` message, but for its generation."""
+def planned(text, name="p", float_bits=None, **params):
+    """The fields of a `plan` message, but for its generation. With `float_bits`, for a board."""
     policy = compile_policy(text, name=name)
     defaults = {key: param.default for key, param in policy.params.items()}
     values = {"params": defaults | params, "devices": {DEVICE: {}}}
-    return {"policy": name, "plan": policy.device_plan, "values": values}
+    plan = (
+        lower(policy.device_plan, defaults, float_bits == 32) if float_bits else policy.device_plan
+    )
+    return {"policy": name, "plan": plan, "values": values}
 
 
 class Peer:
@@ -67,6 +71,9 @@ class Peer:
         return "ack", {"origin": frame.origin, "seq": last}
 
     def seal(self, kind, now_us, key=KEY, **fields):
+        bits = (self.heartbeat or {}).get("float_bits")
+        if bits and kind == "plan" and fields["plan"].get("format") == 1:  # as an aggregator would
+            fields["plan"] = lower(fields["plan"], fields["values"]["params"], bits == 32)
         if kind in ("plan", "values", "remove") and "generation" not in fields:
             fields["generation"] = self.generation = self.generation + 1
         boot, tick = fields.pop("boot", self.boot), fields.pop("tick", self.tick)

@@ -201,7 +201,8 @@ def test_a_failed_write_is_reported_and_tried_again():
 
 
 def test_the_same_on_micropython(micropython):
-    message = planned("r = tick |> actuate out = value") | {"type": "plan", "generation": 1}
+    message = planned("r = tick |> actuate out = value", float_bits=64)
+    message |= {"type": "plan", "generation": 1}
     program = f"""
 from wellhead.edge.agent.core import Agent
 from wellhead.edge.agent.output import Output

@@ -4,6 +4,7 @@ import re
 
 from tests.edge.agent import bench as wire
 from tests.edge.agent.bench import Bench, planned
+from wellhead.edge.engine.lowering import lower
 
 
 def test_a_param_cannot_raise_a_rate_past_the_driver():
@@ -27,11 +28,12 @@ def test_a_pi_refuses_a_window_that_cannot_fit_but_not_one_that_may():
 
 def test_why_counts_while_it_is_asked_and_changes_no_result():
     bench = Bench(heap=1 << 20)
-    bench.push("r = tick |> filter value % 2 == 0 |> window all {n: count()} |> store")
+    plan = bench.push("r = tick |> filter value % 2 == 0 |> window all {n: count()} |> store")
+    probed = lower(plan["plan"], {}, False, "r")
     answers = []
     bench.hear = lambda *heard: (Bench.hear(bench, *heard), answers.append(bench.last))[0]
     for number, rule in enumerate(["r", "r", "other"]):
-        bench.send("ask", id=number, question="why", policy="p", rule=rule)
+        bench.send("ask", id=number, question="why", policy="p", rule=rule, plan=probed)
         bench.run(1000)
     first, second, third = [heard["answer"] for heard in answers if heard["type"] == "answer"]
     counts = {probe["op"]: probe["count"] for probe in second["report"]["probes"]}

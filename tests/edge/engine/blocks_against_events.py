@@ -7,7 +7,7 @@ from array import array
 from wellhead.edge.engine.block import Block
 from wellhead.edge.engine.core import Engine
 from wellhead.edge.engine.ending import Ending
-from wellhead.edge.engine.kernels import Kernel
+from wellhead.protocol import cbor
 
 
 def run(job, as_blocks):
@@ -22,13 +22,14 @@ def run(job, as_blocks):
     for device, first, samples in job["blocks"]:
         samples = array(job["code"], samples)
         block = Block(device, job["start"], job["rate"], samples, first, "value", *job["line"])
+        block.signed, block.top = job["code"] == "h", 0xFFFF
         if as_blocks:
             engine.push_block("s", block)
         else:
             for index in range(len(samples)):
                 engine.event("s", block.time(index), block.record(index))
     Ending([engine], engine.home.now, {}).run()
-    kernels = sum(bool(piece.shortcuts.get(Kernel)) for piece in engine.program.pieces)
+    kernels = sum(bool(piece.shortcuts.get("kernel")) for piece in engine.program.pieces)
     return {"results": results, "counters": engine.counters, "kernels": kernels}
 
 
@@ -37,5 +38,5 @@ def compare(jobs):
 
 
 if __name__ == "__main__":
-    with open(sys.argv[1]) as file:
-        print(json.dumps(compare(json.load(file))))
+    with open(sys.argv[1], "rb") as file:
+        print(json.dumps(compare(cbor.loads(file.read()))))

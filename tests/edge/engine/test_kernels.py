@@ -12,7 +12,9 @@ import pytest
 from tests.edge.engine import blocks_against_events
 from wellhead.cloud.language import compile_policy
 from wellhead.cloud.language.planner import Mode
+from wellhead.edge.engine.lowering import lower
 from wellhead.edge.pi.interpreter import stage_modules
+from wellhead.protocol import cbor
 from wellhead.simulator import Replay
 from wellhead.simulator.reference import Reference
 
@@ -124,14 +126,18 @@ def test_numpy_kernels_give_what_the_reference_gives(jobs):
 
 
 def test_viper_kernels_give_what_the_reference_gives(jobs, micropython, tmp_path):
-    (tmp_path / "jobs.json").write_text(json.dumps([each | {"expected": None} for each in jobs]))
+    lowered = [
+        each | {"expected": None, "plan": lower(each["plan"], {"limit": 10}, False)}
+        for each in jobs
+    ]
+    (tmp_path / "jobs").write_bytes(cbor.dumps(lowered))
     done = subprocess.run(
         [
             micropython,
             "-X",
             "heapsize=200M",
             blocks_against_events.__file__,
-            tmp_path / "jobs.json",
+            tmp_path / "jobs",
         ],
         env={"MICROPYPATH": stage_modules(tmp_path)},
         capture_output=True,

@@ -1,0 +1,155 @@
+"""The code of a lowered plan: flat lists of operations, which a board turns into functions.
+
+An operation is a kind and a number. Most push a piece of source text on a stack, and a template
+takes pieces from there. One loop checks each operation and fills in the templates below, so the
+source holds only their words and digits. Such code can reach its own policy's state and outputs,
+and the helpers of `TABLES`. It cannot name anything else, import, set an attribute or loop other
+than over data, and an output's limits are applied beyond its reach.
+
+A function is a byte string: the number of its arguments, then the operations. Each is a byte for
+the kind and one for the number; 255 says that two more bytes hold the number, high byte first.
+"""
+
+from wellhead.edge.engine.loading import load
+from wellhead.edge.engine.values import clean
+from wellhead.protocol.plan import PlanError
+from wellhead.protocol.platform import ON_BOARD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from wellhead.edge.engine.core import Engine
+
+VARIABLE, NUMBER, TEMPLATE, ATTRIBUTE, ASSIGN, FOR, END, CALL, LIST, TUPLE, DICT = range(11)
+# These stand for objects. A HELPER's kind is raised by the position of its table.
+CONSTANT, PARAM, AMOUNT, ENGINE, STAGE, DELIVER, SINK, FUNCTION, HELPER = range(11, 20)
+
+# Items are only ever added to the ends of these three, or saved plans would change their meaning.
+STATEMENTS = 9  # the first so many templates
+TEMPLATES = (
+    "%s|%s[%s]=%s|%s[%s]+=%s|%s[%s]-=%s|%s[%s:]=%s|if %s:|else:|continue|return %s|"
+    "None|True|False|%s[%s]|(%s+%s)|(%s-%s)|(%s*%s)|(%s/%s)|(%s%%%s)|(-%s)|(not %s)|"
+    "(%s==%s)|(%s!=%s)|(%s<%s)|(%s<=%s)|(%s>%s)|(%s>=%s)|(%s is %s)|(%s is not %s)|"
+    "(%s and %s)|(%s or %s)|(%s if %s else %s)"
+)
+ATTRIBUTES = (
+    "get append pop reverse items lane state limits defer operators "
+    "push admit drop next_slot windows expire resize gather call latest live see spread pool area "
+    "number add subtract multiply divide remainder less truth negate either otherwise member "
+    "index part fresh numeric general"
+)
+TABLES = (
+    "values.HELPERS totals.HELPERS summaries.HELPERS summaries.NAMED memory.HELPERS "
+    "lookups.HELPERS spectrum.HELPERS functions.NUMERIC functions.GENERAL places.NUMERIC "
+    "places.GENERAL"
+)
+# MicroPython's compiler does recurse, so an expression and a function's blocks must be shallow.
+MAX_NESTING = 8
+MAX_BLOCKS = 6
+
+
+def link(engine: "Engine") -> None:
+    """Makes the plan's functions, and gives each stage and piece its own."""
+    plan, program = engine.plan, engine.program
+    stages = [stage for piece in program.pieces for stage in piece.stages]
+    for number, spec in plan["memories"]:
+        stages.append(load("memory", "Memory")(program.pieces[number], spec))
+        program.stages[spec["id"]] = stages[-1]
+    functions: list[Any] = []
+    names: dict[str, Any] = {}
+    for code in plan["code"]:
+        source, used = _source(code)
+        for kind, number in used:
+            if kind == FUNCTION or kind == STAGE:
+                value = (stages if kind == STAGE else functions)[number]
+            else:
+                value = _object(engine, kind, number)
+            names[f"k{kind}_{number}"] = value
+        exec(source, names)
+        functions.append(names.pop("f"))
+    for stage in stages:
+        stage.code = [None if n is None else functions[n] for n in stage.spec.get("code", ())]
+    for piece in program.pieces:
+        for index, number in piece.spec.get("chains", {}).items():
+            piece.chains[index] = functions[number]
+        kernel = piece.spec.get("kernel")
+        if ON_BOARD and kernel:
+            try:
+                # From the bottom up: an import within an import takes much of a board's stack.
+                load("block", "Block"), load("kernels", "Kernel"), load("viper", "scan")
+                make = load("integers", "IntegerKernel")
+                if "channel" in kernel:
+                    make = load("signals", "SignalKernel")
+            except (ImportError, SyntaxError, ValueError):  # it cannot run native code
+                continue
+            piece.shortcuts["kernel"] = make(piece, [functions[n] for n in kernel["code"]])
+
+
+def _object(engine: "Engine", kind: int, number: int) -> "Any":
+    if kind == ENGINE:
+        return engine
+    if kind == SINK:
+        return engine.sinks[number]
+    if kind == DELIVER:
+        return engine.program.pieces[number].deliver
+    value = engine.plan["constants"][number]
+    if kind == PARAM:
+        return clean(engine.values["params"][value])
+    if kind == AMOUNT:
+        return engine.program.amount(value)
+    if kind >= HELPER:
+        module, table = TABLES.split()[kind - HELPER].split(".")
+        return load(module, table)[value]
+    return value
+
+
+def _source(code: bytes) -> "tuple[str, list[tuple[int, int]]]":
+    """The text of a function, and the objects that it names."""
+    templates, attributes = TEMPLATES.split("|"), ATTRIBUTES.split()
+    lines = ["def f(" + ",".join([f"x{n}" for n in range(code[0])]) + "):"]
+    stack: list[str] = []
+    depths: list[int] = []  # how deeply each piece on the stack is nested
+    used = []
+    at = blocks = 1
+    while at < len(code):
+        kind, number = code[at], code[at + 1]
+        at += 2
+        if number == 255:
+            number = code[at] << 8 | code[at + 1]
+            at += 2
+        count = 1
+        if kind >= CONSTANT:
+            used.append((kind, number))
+            text, count = f"k{kind}_{number}", 0
+        elif kind <= NUMBER:
+            text, count = ("(%d)" if kind else "x%d") % number, 0
+        elif kind == TEMPLATE:
+            text = templates[number]
+            count = text.count("%s")
+        elif kind == ATTRIBUTE:
+            text = "%s." + attributes[number]
+        elif kind == END:
+            blocks -= 1
+            continue
+        elif kind < END:
+            text = ("x%d=%%s" if kind == ASSIGN else "for x%d in %%s:") % number
+        elif number > len(stack):
+            raise PlanError("the plan's code lacks an operand")
+        else:
+            item = "%s:%s," if kind == DICT else "%s,"
+            text = ("%s(", "[", "(", "{")[kind - CALL] + item * number + ")])}"[kind - CALL]
+            count = text.count("%s")
+        first = len(stack) - count
+        depth = max(depths[first:]) + 1 if count else 0
+        if first < 0 or depth > MAX_NESTING or not 0 < blocks <= MAX_BLOCKS:
+            raise PlanError("the plan's code lacks an operand, or is nested too deeply")
+        text %= tuple(stack[first:])
+        del stack[first:], depths[first:]
+        if kind == ASSIGN or kind == FOR or (kind == TEMPLATE and number < STATEMENTS):
+            lines.append(" " * blocks + text)
+            blocks += text[-1] == ":"
+        else:
+            stack.append(text)
+            depths.append(depth)
+    return "\n".join(lines), used

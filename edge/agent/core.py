@@ -171,7 +171,7 @@ class Agent:
                 self.count("leases_expired")
                 self.has_news = True
         self.publisher.unsent_bytes = unsent_bytes
-        sampler.adjust(policies)
+        sampler.adjust(self.policies)
         if self._online:
             due_us = sampler.due_us()
             behind = due_us is not None and clock.now_us - due_us > _STALE_US
@@ -186,7 +186,7 @@ class Agent:
                 self.inbox.obey(self.inbox.waiting.pop(0))
             except Refused as refusal:
                 self.count("refused_" + refusal.reason)
-            sampler.adjust(policies)
+            sampler.adjust(self.policies)
         faults = [name for name in sampler.drivers if sampler.fault(name)]
         if faults != self._faults:
             self._faults, self.has_news = faults, True

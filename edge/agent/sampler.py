@@ -4,7 +4,7 @@ from heapq import heapify, heappop, heappush
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection, Iterable
+    from collections.abc import Callable, Iterable
     from typing import Any
 
     from wellhead.edge.agent.driver import Driver
@@ -54,13 +54,13 @@ class Sampler:
                     for a, b in zip(asked, others)
                 ]
 
-    def adjust(self, policies: "Collection[Policy]") -> None:
+    def adjust(self, policies: "dict[str, Policy]") -> None:
         """Sample what the running rules ask for now."""
         changed = len(policies) != len(self._asked)
-        for policy in policies:
+        for policy in policies.values():
             changed = changed or policy.demands() is not self._asked.get(policy)
         if changed:
-            self._gather(policies)
+            self._gather(policies.values())
         for stream, driver in self.drivers.items():
             if driver.lost:
                 self._lose("overrun", *driver.lost)

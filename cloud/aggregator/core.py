@@ -30,6 +30,7 @@ from wellhead.cloud.aggregator.prompter import Prompter
 from wellhead.cloud.aggregator.publisher import Publisher
 from wellhead.cloud.aggregator.pushes import SYSTEM
 from wellhead.cloud.aggregator.rollout import Rollout
+from wellhead.cloud.aggregator.unpacker import Unpacker
 from wellhead.cloud.aggregator.uplink import Uplink
 from wellhead.cloud.aggregator.versions import Tables
 from wellhead.cloud.config import Config
@@ -69,6 +70,7 @@ class Aggregator:
         self._uplink = Uplink(self._journal, self.downlink, self._rollout, self.lending, root_key)
         self._prompter = Prompter(ledger, self.downlink)
         self._publisher = Publisher(config, ledger.counters)
+        self.unpacker = Unpacker(ledger, self.downlink, config)
         self.outside = Intake(self._journal, config, self.reconcile_all)
         self.operations = Operations(ledger, self._record, self.reconcile_all)
         self.canaries = Canaries(self._journal, self.downlink, config)

@@ -84,6 +84,8 @@ class Session:
 
     key: bytes
     heard_ms: int
+    block_tick: int = -1  # of its newest packed block
+    block_signatures: set[bytes] = field(default_factory=set)  # of those with that tick
     reported: bool = False  # whether the contact's heartbeat belongs to this session
     reported_ms: int = -1  # when that heartbeat came
     asked_us: int = 0  # the latest progress that a window has asked it for

@@ -102,7 +102,7 @@ def access_list(usernames: Mapping[str, str], prefixes: Iterable[str], guests: s
     own, denied = [], [f"pattern deny {topics.PREFIX}#"]
     for device, username in usernames.items():
         own += [f"user {username}", f"topic write {topics.up(device)}"]
-        own.append(f"topic read {topics.down(device)}")
+        own += [f"topic write {topics.blocks(device)}", f"topic read {topics.down(device)}"]
         for level in filter(None, levels):
             branch = rows.topic([level, "device", "/#"], 0, {"device": device})
             if not branch.startswith(topics.PREFIX):

@@ -31,6 +31,7 @@ from wellhead.cloud.server.sockets import LOOPBACK, listen
 from wellhead.cloud.storage.files import write_private
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.protocol.envelope import MAX_BYTES
+from wellhead.protocol.topics import ALL_BLOCKS
 
 if TYPE_CHECKING:
     from wellhead.cloud.aggregator.journal import Commit
@@ -269,15 +270,16 @@ class Mosquitto:
             # Without the domain, some builds ignore an IPv4 address and listen on all of IPv6.
             domain = "" if ":" in self._web_bind else "socket_domain ipv4"
             settings += _WEBSOCKET.format(port=self._web_port, bind=self._web_bind, domain=domain)
-        rights = {self._own: "readwrite #", self.viewer: "read live/#"}
+        rights = {self._own: ["readwrite #"], self.viewer: ["read live/#", f"read {ALL_BLOCKS}"]}
         if self._peer:
             user = self._peer.username
             settings += _PEERS.format(port=self._peers_port, bind=self._listen.bind, user=user)
-            rights[self._peer] = "readwrite #"
+            rights[self._peer] = ["readwrite #"]
         self._write("mosquitto.conf", settings)
-        for login, right in rights.items():
+        for login, granted in rights.items():
             self._write(f"{login.username}.passwords", login.hashed())
-            self._write(f"{login.username}.acl", f"user {login.username}\ntopic {right}\n")
+            lines = "".join(f"topic {right}\n" for right in granted)
+            self._write(f"{login.username}.acl", f"user {login.username}\n{lines}")
 
     async def _start(self, websocket: bool) -> None:
         self._write_settings(websocket)

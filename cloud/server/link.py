@@ -62,6 +62,7 @@ class Link:
         counters: Counter[str],
         sender: Callable[[str], str] = lambda topic: "",
         must_hold: Callable[[], bool] = lambda: False,
+        is_quiet: bool = False,
     ) -> None:
         """Each `sender` gets a fair share. While `must_hold`, only what is urgent is read."""
         self.connected = False
@@ -76,6 +77,7 @@ class Link:
         self._outgoing_bytes = 0
         self._sender = sender
         self._must_hold = must_hold
+        self._is_quiet = is_quiet
         self._inbox = Inbox(counters)
         self._exchanged = 0  # messages, in either direction
         self._has_incoming = asyncio.Event()
@@ -114,7 +116,7 @@ class Link:
                 if self.connected:
                     failures = 0
                     self._set_connected(False)
-                if not failures:
+                if not failures and not self._is_quiet:
                     cause = errors.exceptions[0]
                     _log.warning("No broker at %s (%s); trying again.", self.address, cause)
             await asyncio.sleep(_RETRY_S[min(failures, len(_RETRY_S) - 1)])
@@ -126,7 +128,8 @@ class Link:
             subscribed = await self._subscribe(client, set())
             for topic in self._overheard:
                 await client.subscribe(topic)
-            _log.info("Connected to the broker at %s.", self.address)
+            if not self._is_quiet:
+                _log.info("Connected to the broker at %s.", self.address)
             self._set_connected(True)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._notice_loss(client))

@@ -16,6 +16,7 @@ from wellhead.cloud.operations.mosquitto import Mosquitto
 from wellhead.cloud.outside.runner import Runner
 from wellhead.cloud.server.access import Caller, Role
 from wellhead.cloud.server.api import create_app
+from wellhead.cloud.server.blocks import BlockLink
 from wellhead.cloud.server.opening import open_aggregator
 from wellhead.cloud.server.outlets import Outlets
 from wellhead.cloud.server.owners import Owners
@@ -95,6 +96,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
         if ignored := aggregator.ownership.settle(config.shards, service.now()):
             _log.warning("%s", ignored)
         Owners(service).attach()
+        BlockLink(service).attach()
         stack.enter_context(shipping(service, folder, store))
         if mosquitto:
             await stack.enter_async_context(mosquitto.serving(service))

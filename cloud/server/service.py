@@ -63,7 +63,7 @@ class Service:
             self._receive,
             self._connection,
             aggregator.ledger.counters,
-            self._sender,
+            self.sender,
             self._is_write_slow,
         )
         self._write_began_s: float | None = None
@@ -161,7 +161,8 @@ class Service:
         self._rows.set()
         self._rows = asyncio.Event()
 
-    def _sender(self, topic: str) -> str:
+    def sender(self, topic: str) -> str:
+        """Whose turn a message takes. All who are not enrolled share one."""
         name = topic.rpartition("/")[2]
         return name if name in self.aggregator.ledger.devices else ""
 

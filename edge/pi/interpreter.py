@@ -6,7 +6,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 BOARD_PACKAGES = ("protocol", "edge.engine", "edge.agent", "edge.micropython")
-_HOST_ONLY = ("__pycache__", "reader.py", "series.py", "compact.py", "cbor_host.py", "raw.py")
+_HOST_ONLY = (
+    "__pycache__",
+    "reader.py",
+    "series.py",
+    "compact.py",
+    "cbor_host.py",
+    "raw.py",
+    "blocks.py",
+)
 
 
 class InterpreterError(Exception):

@@ -65,6 +65,7 @@ class Site:
         self._checkpoint_spacing = checkpoint_spacing
         self._tick_due_ms = self.now_ms
         self.broker.subscribe(topics.ALL_UP, self._hear_up)
+        self.broker.subscribe(topics.ALL_BLOCKS, self._hear_block)
         if not beside:
             self.broker.subscribe(topics.down("+"), self._hear_down)
         self.restart()
@@ -149,6 +150,11 @@ class Site:
         is_subscribed = self.aggregator.ledger.owns(message.topic.rpartition("/")[2])
         if is_subscribed and not self.is_down:
             self.aggregator.receive(message.topic, message.payload, self.now)
+
+    def _hear_block(self, message: Message) -> None:
+        if not self.is_down:
+            for array in self.aggregator.unpacker.receive(message.topic, message.payload, self.now):
+                self._publish(*array)
 
     def _hear_down(self, message: Message) -> None:
         self.crowd.receive(message.topic, message.payload, self.now_ms)

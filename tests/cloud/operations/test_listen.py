@@ -76,6 +76,14 @@ def test_a_device_neither_reads_nor_writes_anothers_topics(plant):
         assert visitor.heard == []
 
 
+def test_packed_blocks_go_from_their_own_device_to_browsers_and_the_aggregator(plant):
+    viewer = Visitor(plant.get("broker/viewer"), "wellhead/#")
+    Visitor(enroll(plant, "packer")).say(topics.blocks("pi"), topics.blocks("packer"))
+    assert viewer.wait(viewer.tests_heard, "the block") == [topics.blocks("packer")]
+    refused = until(lambda: plant.get("devices/packer")["refused"], "the aggregator to hear it")
+    assert refused == {"block: offline": 1}
+
+
 def test_a_device_publishes_under_an_allowed_prefix(plant):
     text = 'stream s = mqtt("plant/+")\nr = s |> store'
     plant.http.put("/api/policies/reader", json={"text": text}).raise_for_status()

@@ -145,11 +145,11 @@ def test_a_live_signal_counts_rubbish_ignores_other_devices_and_goes_quiet(floor
     page = visitors.blank()
     page.goto(floor.url)
     found = page.evaluate("""async () => {
-        const {Signal} = await import("./app/live/signal.js");
+        const {parse, Signal} = await import("./app/live/signal.js");
         const signal = new Signal("a", ["device"]);
-        for (const text of ["", "{", "20", '{"v": 1}']) signal.take(text, 0);
+        for (const text of ["", "{", "20", '{"v": 1}']) signal.take(parse(text), 0);
         for (const ts of [5000, 5050, 5100]) {
-            signal.take(JSON.stringify([{ts, device: "a", v: 1}, {ts, device: "b", v: 9}]), ts);
+            signal.take([{ts, device: "a", v: 1}, {ts, device: "b", v: 9}], ts);
         }
         const {high} = signal.traces.get(1000).fields.get("v").get("").column(5100);
         return [signal.unreadable, high, signal.rateHz(), signal.isLive(5200), signal.isLive(6300)];

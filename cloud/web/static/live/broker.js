@@ -1,10 +1,21 @@
 // Live topics, read straight from the broker over a WebSocket.
 
-/** Calls `onMessage(topic, text)` and `onState({problem})`. Returns what stops it. */
-export function readBroker(api, { url, username, password }, filters, onMessage, onState) {
+import { blocksTopic, Twins, unpack } from "./blocks.js";
+import { parse } from "./signal.js";
+
+/** Calls `onEvents(topic, events)` and `onState({problem, unreadable})`. Returns what stops it. */
+export function readBroker(api, { url, username, password }, device, filters, onEvents, onState) {
   let client;
   let wanted = true;
-  const report = (problem) => wanted && onState({ problem });
+  const state = { problem: null, unreadable: 0 };
+  const report = (problem) => wanted && onState(Object.assign(state, { problem }));
+  const twins = new Twins();
+  function receive(from, payload) {
+    const isBlock = from === blocksTopic(device);
+    const found = isBlock ? unpack(payload, device) : { topic: from, rows: parse(`${payload}`) };
+    if (!found) onState(Object.assign(state, { unreadable: state.unreadable + 1 }));
+    else if (!twins.isSecond(found.topic, found.rows, isBlock)) onEvents(found.topic, found.rows);
+  }
   // A broker that the aggregator runs has a login for viewers, which is new at each start.
   const login = async () =>
     username
@@ -31,6 +42,8 @@ export function readBroker(api, { url, username, password }, filters, onMessage,
         client.subscribe(filters, (error) =>
           report(error ? "the broker refuses these topics to this user" : null),
         );
+        // If this one is refused, the same rows still come as JSON, by way of the aggregator.
+        client.subscribe(blocksTopic(device), () => {});
       });
       client.on("error", async (error) => {
         cause = error.message;
@@ -40,7 +53,7 @@ export function readBroker(api, { url, username, password }, filters, onMessage,
         report(`no connection to the broker at ${url}${cause ? ` (${cause})` : ""}`),
       );
       client.on("message", (topic, payload, packet) => {
-        if (!packet.retain) onMessage(topic, payload.toString()); // a retained one is not live
+        if (!packet.retain) receive(topic, payload); // a retained one is not live
       });
     })
     .catch((error) => report(`cannot read from the broker (${error.message})`));

@@ -33,13 +33,13 @@ export function Detail({ device, topics }) {
     if (!visible) return undefined;
     let state = {};
     const onState = (next) => (state = next);
-    const onMessage = (topic, text) =>
+    const onEvents = (topic, events) =>
       filters.forEach(
-        (filter, i) => matches(filter, topic) && signals[i].take(text, performance.now()),
+        (filter, i) => matches(filter, topic) && signals[i].take(events, performance.now()),
       );
     const stop = url
-      ? readBroker(api, { ...direct, url }, filters, onMessage, onState)
-      : readRelay(api, device, onMessage, onState);
+      ? readBroker(api, { ...direct, url }, device, filters, onEvents, onState)
+      : readRelay(api, device, onEvents, onState);
     const timer = setInterval(() => setLink({ ...state }), REFRESH_MS);
     return () => {
       stop();
@@ -145,6 +145,14 @@ function LiveCard({ device, rules, signal, link, way, children }) {
         html`
           <p class="note warn">
             ${format.count(link.dropped, "message")} skipped: this connection is too slow.
+          </p>
+        `
+      }
+      ${
+        link.unreadable > 0 &&
+        html`
+          <p class="note warn">
+            ${format.count(link.unreadable, "packed block")} from this device could not be read.
           </p>
         `
       }

@@ -2,11 +2,12 @@
 
 import { path } from "../api.js";
 import { repeat } from "../poll.js";
+import { parse } from "./signal.js";
 
 const SILENT_MS = 5000; // it sends its state every second
 
-/** Calls `onMessage(topic, text)` and `onState({problem, dropped})`. Returns what stops it. */
-export function readRelay(api, device, onMessage, onState) {
+/** Calls `onEvents(topic, events)` and `onState({problem, dropped})`. Returns what stops it. */
+export function readRelay(api, device, onEvents, onState) {
   let connection;
   const stop = repeat(1000, async (isWanted) => {
     connection = new AbortController();
@@ -15,7 +16,7 @@ export function readRelay(api, device, onMessage, onState) {
     try {
       const response = await api.open(path`devices/${device}/live`, connection.signal);
       for await (const { event, data } of events(response)) {
-        if (event === "message") onMessage(data.topic, data.payload);
+        if (event === "message") onEvents(data.topic, parse(data.payload));
         if (event !== "state") continue;
         clearTimeout(watchdog);
         watchdog = setTimeout(() => connection.abort(), SILENT_MS);

@@ -29,14 +29,8 @@ export class Signal {
     this.isPaused = false;
   }
 
-  /** A message is an event or an array of them. Anyone may have published it. */
-  take(text, nowMs) {
-    let events;
-    try {
-      events = [JSON.parse(text)].flat();
-    } catch {
-      events = [null];
-    }
+  /** The events of one message. Anyone may have published it. */
+  take(events, nowMs) {
     const readable = events.filter((event) => Number.isFinite(event?.ts));
     this.unreadable += events.length - readable.length;
     const rows = readable.filter((row) => (row.device ?? this.device) === this.device);
@@ -79,6 +73,15 @@ export class Signal {
   pause(isPaused) {
     this.isPaused = isPaused;
     this.edgeMs = this.last.ts;
+  }
+}
+
+/** A message is an event or an array of them. */
+export function parse(text) {
+  try {
+    return [JSON.parse(text)].flat();
+  } catch {
+    return [null];
   }
 }
 

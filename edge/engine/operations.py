@@ -11,7 +11,7 @@ the kind and one for the number; 255 says that two more bytes hold the number, h
 """
 
 from wellhead.edge.engine.loading import load
-from wellhead.edge.engine.values import clean
+from wellhead.edge.engine.values import HELPERS, clean
 from wellhead.protocol.plan import PlanError
 from wellhead.protocol.platform import ON_BOARD
 
@@ -100,7 +100,7 @@ def _object(engine: "Engine", kind: int, number: int) -> "Any":
         return engine.program.amount(value)
     if kind >= HELPER:
         module, table = TABLES.split()[kind - HELPER].split(".")
-        return load(module, table)[value]
+        return (HELPERS if kind == HELPER else load(module, table))[value]
     return value
 
 

@@ -1,8 +1,9 @@
 """pymodbus's servers, over TCP and on a pty."""
 
 import asyncio
+import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 from pymodbus import FramerType
@@ -13,6 +14,7 @@ from tests.edge.agent.bench import planned
 from tests.edge.micropython.rig import free_port
 from tests.edge.pi.site import Cable
 from wellhead.edge.agent.codecs import modbus
+from wellhead.edge.pi.modbus_line import Endpoint, Line
 
 REGISTERS = [0x4366, 0x199A, 0x199A, 0x4366, 0x6643, 0x9A19, 0x9A19, 0x6643, 0x19, 0xFFC9, 0x8000]
 FIELDS = """
@@ -134,3 +136,61 @@ def test_a_late_reply_is_not_taken_for_the_next_one(site):
         )
         site.until(lambda: any(site.column("second")))
         assert set(site.column("first")) == {None} and set(site.column("second")) - {None} == {110}
+
+
+@contextmanager
+def forgetful(port, how):
+    """A way to the server at `port` that serves one request on each connection."""
+
+    def serve(near):
+        with near, socket.create_connection(("127.0.0.1", port)) as far, suppress(OSError):
+            far.sendall(near.recv(999))
+            near.sendall(far.recv(999))
+            if how != "closes":
+                near.recv(999)
+            if how == "ignores":
+                near.recv(999)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=serve, args=[door.accept()[0]], daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as door:
+        threading.Thread(target=accept, daemon=True).start()
+        yield door.getsockname()[1]
+        door.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.mark.parametrize(
+    ("how", "rtu"), [("closes", False), ("closes", True), ("hangs up", False), ("ignores", False)]
+)
+def test_no_request_is_lost_to_a_connection_that_the_other_end_has_dropped(how, rtu):
+    port, framer = free_port(), FramerType.RTU if rtu else FramerType.SOCKET
+    server = serving(ModbusTcpServer, address=("127.0.0.1", port), framer=framer)
+    with server, forgetful(port, how) as door:
+        line, timeout_s = Line(Endpoint("127.0.0.1", door, rtu)), 0.5 if how == "ignores" else 5
+        for value in (25, 26, 27):
+            if value > 25 and how != "ignores":
+                line.ask(1, timeout_s, "write_register", 8, value).result()
+            reply = line.ask(1, timeout_s, "read_holding_registers", 8).result()
+            assert reply.registers == [25 if how == "ignores" else value]
+
+
+def test_a_write_does_not_queue_behind_reads():
+    functions, release = [], threading.Event()
+
+    def answer(request):
+        functions.append(request[1])
+        release.wait(10)
+        frame = bytes([1, 3, 2, 0, 0])
+        return request if request[1] == 6 else frame + modbus._crc(frame)
+
+    with Cable(answer) as cable:
+        line = Line(Endpoint(None, cable.port, True, 115200))
+        asked = [line.ask(1, 5, "read_holding_registers", 0) for _ in range(4)]
+        asked.append(line.ask(1, 5, "write_register", 0, 0))
+        release.set()
+        for each in asked:
+            each.result()
+    assert functions.index(6) <= 1

@@ -57,6 +57,7 @@ class Run:
         self._feed = feed
         self.fault = feed.fault  # stands until a record comes, or the source clears it
         self.sound: list[str] = []  # the fields that have values in spite of the fault
+        self.good_us = feed.good_us  # when the sensor was last known to work
         self.stopped = False
         self.ended: str | None = None
         self.nudge = threading.Event()
@@ -90,11 +91,32 @@ class Run:
 
     def emit(self, record: Record, fault: str | None = None, at_us: int | None = None) -> None:
         """`fault` says why values are null. `at_us` is a time from `monotonic_us`."""
+        at_us = at_us or monotonic_us()
+        if fault:
+            self.fail(fault, [name for name, value in record.items() if value is not None])
+        else:
+            self.well(at_us)
+        self.put(record, at_us)
+
+    def put(self, record: Record, at_us: int) -> None:
+        """As `emit`, for a source that says by itself whether it is well."""
         if not self.stopped:
-            values = record.items() if fault else ()
-            self.sound = [name for name, value in values if value is not None]
-            self.fault = fault
-            self._feed.put(at_us or monotonic_us(), _sendable(clean(record)))
+            self._feed.put(at_us, _sendable(clean(record)))
+
+    def well(self, at_us: int | None = None) -> None:
+        """The sensor is known to work, even if it has nothing to say."""
+        self.good_us = max(self.good_us, at_us or monotonic_us())
+        if self.fault:
+            self.fault, self.sound = None, []
+            self._feed.wake()
+
+    def fail(self, why: str, sound: list[str] | None = None, since_us: int | None = None) -> None:
+        """The source goes on, but only the fields in `sound` can be trusted."""
+        sound = sound or []
+        self.good_us = since_us or self.good_us
+        if (why, sound) != (self.fault, self.sound):
+            self.sound, self.fault = sound, why
+            self._feed.wake()
 
     def count(self, name: str, amount: int = 1) -> None:
         self._feed.count(name, amount)
@@ -112,6 +134,8 @@ class Feed(Driver):
         self.rate = self.top_rate = rate
         self.period_us = 1e6 / (rate or 1)
         self.sound: list[str] = []
+        self.good_us = monotonic_us()
+        self.fault_since_us: int | None = None
         self.wanted: list[str] | None = None
         self.wake: Callable[[], None] = lambda: None  # called from the source's thread
         self._offset_us = self._floor_us = 0
@@ -146,7 +170,7 @@ class Feed(Driver):
         now_us = monotonic_us()
         if self._run:
             run, thread = self._run
-            self.fault, self.sound = run.fault, run.sound
+            self.fault, self.sound, self.good_us = run.fault, run.sound, run.good_us
             if run.ended:
                 self._fail(run.ended)
             elif now_us > run.deadline_us:
@@ -156,9 +180,17 @@ class Feed(Driver):
                 self._recovered()
         elif self._retry_at_us is not None and now_us >= self._retry_at_us:
             self._launch()
+        if not self.fault:
+            self.fault_since_us = None
+        elif self.fault_since_us is None:
+            self.fault_since_us = self.good_us + offset_us
         if self._overflow and not self.lost:
             (first_us, last_us), self._overflow = self._overflow, None
             self.lost = (first_us + offset_us, last_us + offset_us)
+
+    def tend_at_us(self) -> float:
+        """When `tend` is next needed, on `monotonic_us`, if the source stays silent."""
+        return self._run[0].deadline_us if self._run else self._retry_at_us or math.inf
 
     def _launch(self) -> None:
         run, last = Run(self), self._last
@@ -187,7 +219,7 @@ class Feed(Driver):
         self._retry_us = min(2 * self._retry_us, _LAST_RETRY_US)
 
     def _recovered(self) -> None:
-        if self._failed_us:
+        if self._failed_us and not hasattr(Driver, "fault_since_us"):
             self.lost = (self._failed_us + self._offset_us, self.now_us())
         self._failed_us, self._retry_us = None, _FIRST_RETRY_US
 
@@ -207,12 +239,13 @@ class Feed(Driver):
         if self._run:
             self._run[0].nudge.set()
         elif self._retry_at_us is None:
+            self.good_us = monotonic_us()
             self._launch()
 
     def stop(self) -> None:
         self._halt()
         self._recovered()
-        self._retry_at_us = self.fault = None
+        self._retry_at_us = self.fault = self.fault_since_us = None
         self._queue.clear()
 
     def join(self, deadline_s: float) -> None:
@@ -239,3 +272,5 @@ class Feed(Driver):
     def shift(self, delta_us: int) -> None:
         self._offset_us += delta_us
         self._floor_us += delta_us
+        if self.fault_since_us is not None:
+            self.fault_since_us += delta_us

@@ -14,7 +14,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.pi.config import read_broker, read_ca
 from wellhead.edge.pi.courier import Courier
-from wellhead.edge.pi.feed import Feed, Run
+from wellhead.edge.pi.feed import Feed, Run, monotonic_us
 from wellhead.edge.pi.table import Table
 
 _LARGEST_BYTES = 64 << 10
@@ -31,7 +31,11 @@ def prepare(table: Table, scratch: Path) -> dict[str, Any]:
     levels = topic.removesuffix("/#").split("/")
     if topic != "#" and not allowed("/".join("x" if level == "+" else level for level in levels)):
         raise table.error("`topic` must be a topic outside wellhead/; `+` and `#` are whole levels")
-    return _connection(table) | {"topic": topic, "retained": bool(table.get("retained", bool))}
+    return _connection(table) | {
+        "topic": topic,
+        "retained": bool(table.get("retained", bool)),
+        "timeout_ms": table.duration_ms("timeout"),
+    }
 
 
 def make(options: dict[str, Any]) -> Feed:
@@ -64,22 +68,40 @@ def _serve(client: Client) -> None:
 
 
 def _listen(options: dict[str, Any], run: Run) -> None:
+    topic, timeout_ms = options["topic"], options["timeout_ms"]
+    trouble = run.fault  # what the last message or the broker's answer showed
+    began_us = monotonic_us()
+
     def subscribed(client: Client, _: Any, mid: int, reasons: Any, properties: Any) -> None:
-        run.fault = "the broker refuses this topic" if reasons[0].is_failure else None
+        nonlocal trouble
+        if reasons[0].is_failure:
+            trouble = "the broker refuses this topic"
+        elif not timeout_ms:
+            trouble = None
 
     def heard(client: Client, _: Any, message: MQTTMessage) -> None:
+        nonlocal trouble
         if message.retain and not options["retained"]:  # old state, and no new event
             run.count("retained")
         elif isinstance(record := _parse(bytes(message.payload)), str):
             run.count(record)
+            if message.topic == topic:  # under a wildcard, it speaks for one sensor of many
+                trouble = f"its last message gave no reading ({record})"
         else:
+            trouble = None
             run.emit(record | {"topic": message.topic})
 
     with _connected(options) as client:
         client.on_subscribe, client.on_message = subscribed, heard
-        client.subscribe(options["topic"])
+        client.subscribe(topic)
         while run.running():
             _serve(client)
+            if trouble:
+                run.fail(trouble)
+            elif not timeout_ms:
+                run.well()
+            elif monotonic_us() - max(began_us, run.good_us) > timeout_ms * 1000:
+                run.fail(f"no message on {topic} for {timeout_ms / 1000:g} s")
 
 
 def _parse(payload: bytes) -> dict[str, Any] | str:

@@ -78,6 +78,7 @@ class _Values:
         self._nodes, self._run = nodes, run
         self._record = dict.fromkeys(nodes)
         self._faults: dict[str, str] = {}
+        self._ended = False
 
     def take(self, name: str, data: Any) -> None:
         value = data.Value.Value if data.Value else None
@@ -94,12 +95,24 @@ class _Values:
     def emit(self) -> None:
         self._run.emit(self._record, next(iter(self._faults.values()), None))
 
+    def confirm(self, state: int) -> None:
+        """A subscription is silent both when nothing changes and when it is dead."""
+        if state != ua.ServerState.Running:
+            raise OSError(f"the server is not running: its state is {ua.ServerState(state).name}")
+        if self._ended:
+            raise OSError("the server has ended the subscription")
+        if not self._faults:
+            self._run.well()
+
+    def status_change_notification(self, status: Any) -> None:
+        self._ended = True
+
     def datachange_notification(self, node: Any, value: Any, data: Any) -> None:
-        before = dict(self._record)
+        before = dict(self._record), dict(self._faults)
         for name, wanted in self._nodes.items():
             if wanted == node.nodeid:
                 self.take(name, data.monitored_item.Value)
-        if self._record != before:
+        if (self._record, self._faults) != before:
             self.emit()
 
 
@@ -122,4 +135,4 @@ def _read(options: dict[str, Any], run: Run) -> None:
                 call(subscription.subscribe_data_change(nodes, queuesize=_QUEUED_CHANGES))
                 while run.running():
                     wait(_PROBE_S)
-                    call(client.nodes.server_state.read_value())  # raises if the server has gone
+                    values.confirm(call(client.nodes.server_state.read_value()))

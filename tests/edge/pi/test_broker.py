@@ -31,6 +31,18 @@ def test_poison_payloads_and_a_retained_press(site, rig):
     site.until(lambda: site.counters() == reasons)
 
 
+@pytest.mark.parametrize(
+    ("more", "fault"), [("", "no reading"), ('timeout = "300ms"', "no message")]
+)
+def test_a_sensor_that_says_it_is_gone_or_falls_silent_is_a_fault(site, rig, more, fault):
+    site.start(f'[streams.s]\n{rig.table}topic = "t"\n{more}')
+    site.until(lambda: rig.client.publish("t", "20") and site.results)
+    if not more:
+        rig.client.publish("t", "unavailable")
+    site.until(lambda: fault in site.fault())
+    site.until(lambda: rig.client.publish("t", "21") and not site.fault())
+
+
 def test_a_plug_is_switched_and_its_retained_state_read(site, rig):
     rig.client.publish("lab/küche", '{"t": 30, "u": "°C"}', qos=1, retain=True).wait_for_publish(10)
     commands = []

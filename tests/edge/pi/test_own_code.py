@@ -59,7 +59,10 @@ def test_it_is_reported_and_restarted_while_the_others_go_on(site, trouble, faul
     more = f'rate = 50\ntimeout = "400ms"\nargs.trouble = "{trouble}"'
     site.start(stream(site, "read", more) + TICK, "r = s |> map {n: value} |> store")
     site.send("plan", **planned("r = tick |> store", "q"))
-    site.until(lambda: fault in site.fault())
+    site.until(lambda: fault in site.fault() and site.column("n"))
+    last_us = next(t for _, t, record in site.results if "n" in record)
+    since_us = site.device.agent.sampler.drivers["s"].fault_since_us
+    assert since_us == pytest.approx(last_us, abs=100_000)
     site.until(lambda: len(site.column("n")) > 2 and not site.fault() and site.gaps)
     module(site)["release"].set()
     assert site.column("n")[:2] == [1, 3] and site.gaps[0].reason == "overrun"

@@ -17,9 +17,10 @@ _CHIPS = [f"MCP{n}" for n in (3001, 3002, 3004, 3008, 3201, 3202, 3204, 3208, 33
 def prepare(table: Table, scratch: Path) -> dict[str, Any]:
     chip = table.choice("chip", _CHIPS, "MCP3008")
     channels = int(chip[-1]) * (2 if chip in ("MCP3302", "MCP3304") else 1)
+    if table.get("bus", int):
+        raise table.error("`bus` must be 0: gpiozero drives only SPI0, on GPIO 7 to 11")
     wiring = {
-        "port": table.whole("bus", 0, 6, 0),
-        "device": table.whole("select", 0, 2, 0),
+        "device": table.whole("select", 0, 1, 0),
         "max_voltage": table.number("reference") or 3.3,
     }
     if channels > 1:

@@ -11,6 +11,7 @@ import gpiozero
 
 from wellhead.edge.agent.codecs.debounce import Debouncer
 from wellhead.edge.agent.output import Output
+from wellhead.edge.pi import pins
 from wellhead.edge.pi.feed import Feed, Run, monotonic_us, polling_rate
 from wellhead.edge.pi.table import Table
 
@@ -21,10 +22,10 @@ _QUEUED_EDGES = 10_000
 _OPENING = threading.Lock()
 
 
-def open_device(kind: Any, *given: Any, **more: Any) -> Any:
+def open_device(kind: Any, *given: Any, wait_s: float = 1, **more: Any) -> Any:
     """A gpiozero device, or an error that says what to install."""
     warnings.filterwarnings("ignore", category=gpiozero.PinFactoryFallback)
-    if not _OPENING.acquire(timeout=1):
+    if not _OPENING.acquire(timeout=wait_s):
         raise OSError("another pin is still being opened")
     try:
         return kind(*given, **more)
@@ -61,7 +62,10 @@ class _Pin:
         # To gpiozero, a pin that is pulled up is active when it is low.
         self._flip = options["invert"] != (options["pull"] == "up")
         self._edges: queue.SimpleQueue[tuple[int, bool]] = queue.SimpleQueue()
-        self.debouncer = Debouncer(options["debounce_us"], device.is_active != self._flip)
+        self._level = device.is_active != self._flip  # by the last edge
+        self._looked_us, self._differed = monotonic_us(), False
+        self.overflowed = False
+        self.debouncer = Debouncer(options["debounce_us"], self._level)
         device.when_activated = lambda: self._edge(True)
         device.when_deactivated = lambda: self._edge(False)
 
@@ -69,7 +73,20 @@ class _Pin:
         if self._edges.qsize() < _QUEUED_EDGES:
             self._edges.put((monotonic_us(), active != self._flip))
         else:
+            self.overflowed = True
             self._run.count("dropped")
+
+    def _missed(self, now_us: int) -> list[tuple[int, bool]]:
+        """Reading a quiet pin shows that it still works, and finds an edge that was not told."""
+        if now_us - self._looked_us < _LOOK_US:
+            return []
+        differs = (self._device.is_active != self._flip) != self._level
+        # Only at a second look: at the first, the edge may be on its way.
+        missed = differs and self._differed
+        self._looked_us, self._differed = now_us, differs
+        if missed:
+            self._run.count("missed_edges")
+        return [(now_us, not self._level)] if missed else []
 
     def changes(self, wait_s: float) -> list[tuple[int, bool]]:
         wait_us = min(_LOOK_US, wait_s * 1e6)
@@ -82,6 +99,9 @@ class _Pin:
             edges = []
         now_us = monotonic_us()
         edges += [self._edges.get() for _ in range(self._edges.qsize())]
+        edges = edges or self._missed(now_us)
+        if edges:
+            self._level, self._differed = edges[-1][1], False
         changes = [change for edge in edges for change in self.debouncer.edge(*edge)]
         return changes + self.debouncer.settle(now_us)
 
@@ -101,6 +121,7 @@ def _read(options: dict[str, Any], run: Run) -> None:
             while run.running():
                 for at_us, level in pin.changes(1):
                     run.emit({"value": level}, at_us=at_us)
+                run.well()
 
 
 def _count(pin: _Pin, run: Run) -> None:
@@ -113,8 +134,11 @@ def _count(pin: _Pin, run: Run) -> None:
     for number, _ in enumerate(run.beats(listen)):
         if number:
             now_us = monotonic_us()
-            run.emit({"value": pulses, "hz": pulses * 1e6 / max(1, now_us - since_us)})
-            pulses, since_us = 0, now_us
+            if pin.overflowed:
+                run.emit({"value": None, "hz": None}, "pulses come too fast to be counted")
+            else:
+                run.emit({"value": pulses, "hz": pulses * 1e6 / max(1, now_us - since_us)})
+            pulses, since_us, pin.overflowed = 0, now_us, False
 
 
 def prepare_output(table: Table, limits: dict[str, Any]) -> dict[str, Any]:
@@ -133,15 +157,14 @@ class _Drive(Output):
 
     def write(self, value: Any) -> None:
         options = self._options
-        if self._device:
-            self._device.value = value
-            return
-        # Opened here, so that a pin that is missing or busy is reported and tried again.
-        more = {"frequency": options["hz"]} if "hz" in options else {}
-        kind = gpiozero.PWMOutputDevice if more else gpiozero.OutputDevice
-        self._device = open_device(
-            kind, options["pin"], active_high=not options["invert"], initial_value=value, **more
-        )
+        if self._device is None:
+            # Opened here, so that a pin that is missing or busy is reported and tried again.
+            wiring = options["pin"], self._duty(options["safe"]), options.get("hz", 0)
+            self._device = open_device(pins.claim, *wiring, wait_s=0.01)
+        self._device.drive(self._duty(value))
+
+    def _duty(self, value: float) -> float:
+        return 1 - value if self._options["invert"] else value + 0
 
 
 def make_output(options: dict[str, Any]) -> Output:

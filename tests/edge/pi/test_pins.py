@@ -63,6 +63,13 @@ def test_an_interlock_with_no_network_and_a_relay_that_is_active_low(site, pins)
     assert [change.state for change in relay.states][-5:] == [True, False, True, False, True]
 
 
+def test_an_edge_that_was_never_told_is_found(site, pins):
+    site.start(INPUT + 'pull = "down"')
+    site.records(1)
+    pins.pin(4)._change_state(True)
+    assert site.records(2)[1] == {"value": True}
+
+
 def test_pwm_keeps_to_its_limits(site, pins):
     site.start(INPUT + RELAY + "safe = 0\nmax = 0.6", "r = s |> actuate relay = 5")
     site.until(lambda: site.heartbeat["outputs"]["relay"]["value"])

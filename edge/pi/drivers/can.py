@@ -1,5 +1,6 @@
 """`can`: the signals of CAN messages, decoded with a DBC file. It never sends a frame."""
 
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,8 +8,29 @@ from typing import Any
 import can
 import cantools
 
-from wellhead.edge.pi.feed import Feed, Run
+from wellhead.edge.pi import j1939
+from wellhead.edge.pi.feed import Feed, Run, monotonic_us
 from wellhead.edge.pi.table import Table, suggest
+
+_FIRST_MATCH_US = 2_000_000
+_MISSED_CYCLES = 5
+_SHORTEST_TIMEOUT_MS, _TIMEOUT_MS = 500, 10_000
+_LOOK_S = 0.05
+
+
+@dataclass
+class _Wanted:
+    message: Any
+    number: int
+    mask: int
+    is_j1939: bool
+    timeout_us: int  # 0 if it may stay away
+    heard_us: int | None = None
+    sender: int | None = None
+
+    def matches(self, frame: can.Message) -> bool:
+        extended = self.message.is_extended_frame
+        return frame.arbitration_id & self.mask == self.number and frame.is_extended_id == extended
 
 
 def read_bus(table: Table) -> dict[str, Any]:
@@ -37,47 +59,102 @@ def prepare(table: Table, scratch: Path) -> dict[str, Any]:
             raise table.error(f"{path.name} has no message `{name}`; {suggest(name, list(known))}")
     return {
         "bus": read_bus(table),
-        "messages": [known[name] for name in names],
+        "wanted": [_wanted(table, database, known[name]) for name in dict.fromkeys(names)],
         "choices": bool(table.get("choices", bool)),
     }
 
 
+def _wanted(table: Table, database: Any, message: Any) -> _Wanted:
+    is_j1939 = table.get("j1939", bool)
+    if is_j1939 is None:
+        is_j1939 = j1939.is_declared(database, message)
+    source = None if table.get("source", int) is None else table.whole("source", 0, 253)
+    if is_j1939 and not message.is_extended_frame:
+        raise table.error(f"`{message.name}` has an 11-bit id, so it is not J1939")
+    if source is not None and not is_j1939:
+        raise table.error("`source` is for J1939; if the DBC is that, add `j1939 = true`")
+    pattern = message.frame_id, 0x1FFFFFFF
+    number, mask = j1939.pattern(database, message, source) if is_j1939 else pattern
+    timeout_ms = table.duration_ms("timeout")
+    if timeout_ms is None:
+        cycles_ms = _MISSED_CYCLES * (message.cycle_time or 0)
+        timeout_ms = max(cycles_ms, _SHORTEST_TIMEOUT_MS) if cycles_ms else _TIMEOUT_MS
+    return _Wanted(message, number, mask, is_j1939, timeout_ms * 1000)
+
+
 def make(options: dict[str, Any]) -> Feed:
-    signals = [signal for message in options["messages"] for signal in message.signals]
+    signals = [signal for each in options["wanted"] for signal in each.message.signals]
     fields = list(dict.fromkeys(signal.name for signal in signals))
-    feed = Feed(partial(_listen, options), fields + ["message"] * (len(options["messages"]) > 1))
+    feed = Feed(partial(_listen, options), fields + ["message"] * (len(options["wanted"]) > 1))
     feed.units = {signal.name: signal.unit for signal in signals if signal.unit}
     return feed
 
 
 def _listen(options: dict[str, Any], run: Run) -> None:
-    messages = {(m.frame_id, m.is_extended_frame): m for m in options["messages"]}
-    filters: Any = [{"can_id": n, "can_mask": 0x1FFFFFFF, "extended": x} for n, x in messages]
-    with can.Bus(can_filters=filters, **options["bus"]) as bus:
+    wanted = [replace(each) for each in options["wanted"]]
+    filters: Any = [
+        {"can_id": each.number, "can_mask": each.mask, "extended": each.message.is_extended_frame}
+        for each in wanted
+    ]
+    # Unfiltered until one matches, so that a wrong DBC can be told from a dead bus.
+    with can.Bus(**options["bus"]) as bus:
+        began_us, stranger, matched = monotonic_us(), None, False
         while run.running():
-            frame = bus.recv(0.2)
-            if frame is None:
-                run.fault = None  # a quiet bus is a working one
-            elif frame.is_error_frame:
+            frame, now_us = bus.recv(_LOOK_S), monotonic_us()
+            found = None
+            if frame is not None and frame.is_error_frame:
                 run.count("error_frames")
-            elif not frame.is_remote_frame:
-                message = messages.get((frame.arbitration_id, frame.is_extended_id))
-                if message:
-                    record = _decode(message, bytes(frame.data), options["choices"], run)
-                    run.emit(record | {"message": message.name} if len(messages) > 1 else record)
+            elif frame is not None and not frame.is_remote_frame:
+                found = next((each for each in wanted if each.matches(frame)), None)
+                stranger = frame.arbitration_id if stranger is None else stranger
+            if found:
+                found.heard_us = now_us
+                if not matched:
+                    bus.set_filters(filters)
+                    matched = True
+            if matched or stranger is None or not any(each.timeout_us for each in wanted):
+                _judge(wanted, began_us, now_us, run)
+            elif now_us - began_us > min(_FIRST_MATCH_US, max(e.timeout_us for e in wanted)):
+                names = " or ".join(each.message.name for each in wanted)
+                run.fail(f"frames come, such as 0x{stranger:X}, but none is {names}"[:200])
+            if found:
+                record = _decode(found, frame, options["choices"], run)
+                named = {"message": found.message.name} if len(wanted) > 1 else {}
+                run.put(record | named, now_us)
 
 
-def _decode(message: Any, data: bytes, choices: bool, run: Run) -> dict[str, Any]:
+def _judge(wanted: list[_Wanted], began_us: int, now_us: int, run: Run) -> None:
+    """A message that has stopped is a fault of its own signals."""
+    timed = [(each.heard_us or began_us, each) for each in wanted if each.timeout_us]
+    late = [(at_us, each) for at_us, each in timed if now_us - at_us > each.timeout_us]
+    if late:
+        lost = {signal.name for _, each in late for signal in each.message.signals}
+        heard = [signal.name for e in wanted if e.heard_us for signal in e.message.signals]
+        at_us, first = min(late, key=lambda pair: pair[0])
+        why = f"no {first.message.name} frame for {first.timeout_us / 1e6:g} s"
+        run.fail(why, [name for name in heard if name not in lost], at_us)
+    elif not timed or any(each.heard_us for each in wanted):
+        run.well(max((at_us for at_us, _ in timed), default=now_us))
+
+
+def _decode(wanted: _Wanted, frame: Any, choices: bool, run: Run) -> dict[str, Any]:
     """A signal that the frame does not hold in full is null."""
+    message, data = wanted.message, bytes(frame.data)
     record = dict.fromkeys(signal.name for signal in message.signals)
     if len(data) < message.length:
         run.count("short_frames")
+    if wanted.sender not in (None, frame.arbitration_id & 0xFF):
+        run.count("sender_changes")
+    wanted.sender = frame.arbitration_id & 0xFF
     try:
-        signals = message.decode(data, decode_choices=choices, allow_truncated=True)
+        raws = message.decode(data, decode_choices=False, scaling=False, allow_truncated=True)
     except (cantools.database.DecodeError, ValueError):
         run.count("bad_frames")
         return record
-    for name, value in signals.items():
-        # Scaling leaves noise in the last digits, as in 0.30000000000000004.
-        record[name] = float(f"{value:.13g}") if type(value) is float else value
+    for name, raw in raws.items():
+        signal = message.get_signal_by_name(name)
+        if not wanted.is_j1939 or j1939.is_value(signal, raw):
+            value = signal.raw_to_scaled(raw, choices)
+            # Scaling leaves noise in the last digits, as in 0.30000000000000004.
+            record[name] = float(f"{value:.13g}") if type(value) is float else value
     return record

@@ -1,0 +1,49 @@
+"""SAE J1939 on top of a DBC: which frames are a message, and which raw values are no value."""
+
+import re
+from typing import Any
+
+_NO_VALUE = re.compile(
+    r"error|avail|reserved|n/a|\bs?na\b|no action|don.?t care|not (used|def|supp|inst)|undefined",
+    re.IGNORECASE,
+)
+_SOURCE, _DESTINATION, _FORMAT_AND_PAGES = 0xFF, 0xFF00, 0x3FF0000
+
+
+def is_declared(database: Any, message: Any) -> bool:
+    """Files mark each message, or only themselves."""
+    kind = database.dbc and database.dbc.attributes.get("ProtocolType")
+    whole = bool(kind) and "J1939" in str(kind.value).upper()
+    return bool(message.is_extended_frame and (whole or message.protocol == "j1939"))
+
+
+def pattern(database: Any, message: Any, source: int | None) -> tuple[int, int]:
+    """The id that the message's frames have, and the bits of it that count."""
+    number = message.frame_id
+    # Below format 240 (PDU1) the next byte is a destination. From there on it is part of the PGN.
+    mask = _FORMAT_AND_PAGES | (_DESTINATION if number >> 16 & 0xFF >= 240 else 0)
+    ids = [other.frame_id for other in database.messages if other.is_extended_frame]
+    twins = [other for other in ids if not (other ^ number) & mask]
+    # A file that lists a PGN more than once means the addresses that tell them apart.
+    for address in (_SOURCE, _DESTINATION):
+        if any((other ^ number) & address for other in twins):
+            mask |= address
+    if source is not None:
+        number, mask = number & ~_SOURCE | source, mask | _SOURCE
+    return number & mask, mask
+
+
+def is_value(signal: Any, raw: int) -> bool:
+    """False in the ranges that J1939-71 keeps for "error", "not available" and later use."""
+    bits = signal.length
+    if bits == 1 or signal.is_signed or signal.is_float:
+        return True
+    if bits < 8:
+        highest = (1 << bits) - 3
+    elif bits % 4 == 0:
+        highest = (0xFB << bits - 8) - 1
+    else:
+        highest = 0x3FA if bits == 10 else (1 << bits) - 2
+    # Some parameters give such a value a meaning of their own, as a gearbox does with "park".
+    word = (signal.choices or {}).get(raw)
+    return raw <= highest or (word is not None and not _NO_VALUE.search(str(word)))

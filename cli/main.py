@@ -22,6 +22,7 @@ COMMANDS = {
     "enroll": "fleet",
     "agent": "agent",
     "flash": "flash",
+    "bridge": "bridge",
     "unenroll": "fleet",
     "devices": "fleet",
     "status": "fleet",

@@ -34,6 +34,7 @@ class Link:
         self._dropped: Counter[str] = Counter()
         self._unsent: deque[tuple[MQTTMessageInfo, int]] = deque()
         self._unsent_bytes = 0
+        self._closed = False
         self._subscribing: dict[int | None, str] = {}
         client = self._client = Client(CallbackAPIVersion.VERSION2, f"wellhead-{config.device}")
         if config.username is not None:
@@ -59,6 +60,9 @@ class Link:
         self._put(("link", "", why))
 
     def _connected(self, client: Client, _: Any, flags: Any, reason: Any, properties: Any) -> None:
+        if self._closed:
+            client.disconnect()
+            return
         if reason.is_failure:
             self._down(f"it refused this device: {reason}")
             return
@@ -118,4 +122,11 @@ class Link:
         if self._unsent:
             with contextlib.suppress(RuntimeError, ValueError):
                 self._unsent[-1][0].wait_for_publish(1)
+        self._closed = True
         self._client.disconnect()
+        # A thread that is just then connecting would miss that, and go on trying for ever.
+        threading.Thread(target=self._stop, daemon=True).start()
+
+    def _stop(self) -> None:
+        with contextlib.suppress(AttributeError):  # paho's thread has ended in that very moment
+            self._client.loop_stop()

@@ -1,4 +1,4 @@
-"""The agent as a systemd service: installing its unit, and telling systemd that it is alive."""
+"""An agent or a bridge as a systemd service: its unit, and telling systemd that it is alive."""
 
 import contextlib
 import grp
@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from wellhead.edge.pi.config import Config
@@ -19,13 +19,13 @@ from wellhead.edge.pi.table import ConfigError
 UNITS = Path("/etc/systemd/system")
 _RUNNING = Path("/run/systemd/system")
 _OWN_USER = "wellhead"
-_HARDWARE_GROUPS = ("dialout", "gpio", "i2c", "spi")
+_HARDWARE_GROUPS = ("dialout", "gpio", "i2c", "spi", "uucp")
 _ALIVE_S = 5
 
 _UNIT = """\
-# Written by `wellhead agent --install`. To add to it, use `systemctl edit`.
+# Written by `wellhead {role} --install`. To add to it, use `systemctl edit`.
 [Unit]
-Description=Wellhead agent
+Description=Wellhead {role}
 # It does not wait for a network: interlocks must run without one.
 After=network.target
 StartLimitIntervalSec=0
@@ -76,22 +76,36 @@ def _user(asked: str | None, file: Path) -> str:
         return _OWN_USER
     try:
         if pwd.getpwnam(asked).pw_uid == 0:
-            raise ConfigError("the agent does not run as root; name another --user")
+            raise ConfigError("the service does not run as root; name another --user")
     except KeyError:
         raise ConfigError(f"there is no user `{asked}`") from None
     return asked
 
 
-def write_unit(paths: list[Path], configs: list[Config], user: str, folder: Path) -> Path:
-    """`paths` are the files and folders that the agent is to be given."""
+def _states(config: Config, role: str) -> list[Path]:
+    return [config.state.resolve()] if role == "agent" else []  # a bridge writes nothing
+
+
+def write_unit(
+    paths: list[Path],
+    configs: list[Config],
+    user: str,
+    folder: Path,
+    role: str,
+    options: Sequence[str],
+) -> Path:
+    """`paths` are the files and folders that the command `role` is to be given."""
     groups = {group.gr_name for group in grp.getgrall()}
-    arguments = [_quoted(path.resolve()).replace("$", "$$") for path in paths]
+    words = [*(path.resolve() for path in paths), *options]
+    arguments = [_quoted(word).replace("$", "$$") for word in words]
+    states = [state for config in configs for state in _states(config, role)]
     text = _UNIT.format(
-        command=" ".join([_quoted(sys.executable), "-m wellhead.cli agent", *arguments]),
-        folder=_plain(configs[0].state.resolve()),  # lgpio makes its pipes in the current folder
+        role=role,
+        command=" ".join([_quoted(sys.executable), "-m wellhead.cli", role, *arguments]),
+        folder=_plain(states[0] if states else "/"),  # lgpio makes its pipes in the current folder
         user=user,
         groups=" ".join(name for name in _HARDWARE_GROUPS if name in groups),
-        states=" ".join(_quoted(config.state.resolve()) for config in configs),
+        states=" ".join(map(_quoted, states)),
     )
     name = configs[0].device if paths[0].is_file() else paths[0].resolve().name
     # Spelled in hex, so that two names never share a unit.
@@ -106,18 +120,24 @@ def write_unit(paths: list[Path], configs: list[Config], user: str, folder: Path
 
 
 def install(
-    paths: list[Path], devices: dict[Path, Config], user: str | None, folder: Path | None
+    paths: list[Path],
+    devices: dict[Path, Config],
+    user: str | None,
+    folder: Path | None,
+    role: str = "agent",
+    options: Sequence[str] = (),
 ) -> str:
     """Write the unit and start it or, given a `folder`, only write it there. Says what was done."""
     user = _user(user, next(iter(devices)))
     try:
         if folder is not None:
-            unit = write_unit(paths, list(devices.values()), user, folder)
-            return f"Wrote {unit}, to run as {user}, who must own the files and state folders."
+            unit = write_unit(paths, list(devices.values()), user, folder, role, options)
+            owned = "files and state folders" if role == "agent" else "files"
+            return f"Wrote {unit}, to run as {user}, who must own the {owned}."
         if os.geteuid():
-            raise ConfigError(f"installing needs root: run it again as sudo {sys.argv[0]} agent …")
-        unit = write_unit(paths, list(devices.values()), user, UNITS)
-        _hand_over(devices, user)
+            raise ConfigError(f"installing needs root: run it again as sudo {sys.argv[0]} {role} …")
+        unit = write_unit(paths, list(devices.values()), user, UNITS, role, options)
+        _hand_over(devices, user, role)
     except OSError as error:
         raise ConfigError(f"cannot install the service: {error}") from None
     if not _RUNNING.is_dir():
@@ -131,17 +151,19 @@ def install(
     return f"{unit.name} is running as {user}, and starts at boot. Its log: {log}"
 
 
-def _hand_over(devices: dict[Path, Config], user: str) -> None:
+def _hand_over(devices: dict[Path, Config], user: str, role: str) -> None:
     try:
         pwd.getpwnam(user)
     except KeyError:
         _run("useradd", "--system", "--no-create-home", "--shell", "/usr/sbin/nologin", user)
     for file, config in devices.items():
-        config.state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # Only what is ours: `state` could name a folder that holds other things.
-        for path in (file, config.state, *config.state.glob("agent.db*")):
-            if path == file or not path.is_symlink():
-                shutil.chown(path, user)
+        shutil.chown(file, user)
+        for state in _states(config, role):
+            state.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Only what is ours: `state` could name a folder that holds other things.
+            for path in (config.state, *state.glob("agent.db*")):
+                if not path.is_symlink():
+                    shutil.chown(path, user)
 
 
 def _run(*command: str, advice: str = "") -> None:
@@ -153,7 +175,7 @@ def _run(*command: str, advice: str = "") -> None:
 
 
 def watchdog(address: str) -> Callable[[], None]:
-    """A function to call on every turn. When the calls stop, systemd restarts the agent."""
+    """A function to call on every turn. When the calls stop, systemd restarts the service."""
     channel = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     channel.setblocking(False)
     due_s = 0.0

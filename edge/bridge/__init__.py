@@ -1,0 +1,1 @@
+"""`wellhead bridge`: carries the messages of boards on serial ports to the broker."""

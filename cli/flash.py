@@ -85,7 +85,7 @@ def _prepare(
     check_board(config.settings, target, repl)
     print(f"Compiling for {target.architecture or 'any processor, without native code'}.")
     files = files_for(config, target, datetime.now(UTC))
-    return files, Installation(repl, files, config.settings["flash"], lambda *_: None)
+    return files, Installation(repl, files, config.settings["flash"], target)
 
 
 def _next_step(file: Path, port: str, link: dict[str, Any]) -> str:

@@ -16,23 +16,15 @@ from wellhead.edge.flash.config import BoardConfig
 from wellhead.edge.flash.image import Compiler, build_image
 from wellhead.edge.flash.port import Repl
 from wellhead.edge.flash.sampling import with_samplers
+from wellhead.edge.flash.starter import MARK, main_file
 from wellhead.edge.flash.target import FlashError, Target
+from wellhead.edge.flash.upgrade import upgraded
+from wellhead.edge.micropython.flash import checked
 from wellhead.protocol import cbor
 
 SETTINGS = "device.cbor"
 KEPT_MAIN = "main.before-wellhead"
-_MAIN = b"""\
-from wellhead.edge.micropython.board import release, restart, start
-
-try:
-    start().run()
-except Exception as error:
-    restart(error)
-finally:
-    release()
-"""
 _CHUNK_BYTES = 1536
-_CHECK_BYTES = 8  # end each saved record
 _STATE_BLOCKS = 12  # left free for plans
 
 _HELPERS = """\
@@ -79,7 +71,7 @@ def files_for(config: BoardConfig, target: Target, now: datetime) -> dict[str, b
         "flashed_on": [day.year, day.month, day.day, day.weekday(), day.hour, day.minute, 0, 0],
     }
     settings = with_samplers(config.settings, target) | calendar
-    return files | {SETTINGS: cbor.dumps(settings), "main.py": _MAIN}
+    return files | {SETTINGS: cbor.dumps(settings), "main.py": main_file(settings, target)}
 
 
 def _digest(data: bytes) -> str:
@@ -101,16 +93,12 @@ def _verify(path: str, data: bytes, listing: dict[str, str | None]) -> None:
 
 class Installation:
     def __init__(
-        self,
-        repl: Repl,
-        files: dict[str, bytes],
-        state_folder: str,
-        upgrade: Callable[[str, bytes], bytes | None],
+        self, repl: Repl, files: dict[str, bytes], state_folder: str, target: Target
     ) -> None:
-        """`upgrade` takes a saved plan's name and content, and gives its new content, or None."""
+        """Raises FlashError if there is no room. Only `run` changes the board."""
         repl.run(_HELPERS)
         self._repl = repl
-        self._upgrade = upgrade
+        self._target = target
         self._files = files
         self._found = found = _listing(repl)
         self._folders = {str(up.as_posix()) for path in files for up in Path(path).parents[:-1]}
@@ -157,23 +145,18 @@ class Installation:
             _verify(path, content, self._found)
             name = path.removesuffix(".new")
             if path != name:
-                if (
-                    sha256(content[:-_CHECK_BYTES]).digest()[:_CHECK_BYTES]
-                    != content[-_CHECK_BYTES:]
-                ):
+                if checked(content) is None:
                     continue  # half written
                 self._repl.run(f"os.rename({path!r}, {name!r})")
             plans[name] = content
         for path, content in plans.items():
-            if (new := self._upgrade(path.rpartition("/")[2], content)) is not None:
+            if (new := upgraded(path.rpartition("/")[2], content, self._target)) is not None:
                 self._copy(path + ".new", new)
                 _verify(path + ".new", new, _listing(self._repl, f"show({path + '.new'!r})"))
                 self._repl.run(f"os.rename({path + '.new'!r}, {path!r})")
 
     def _move_main(self) -> None:
-        if "wellhead.edge.micropython" in self._repl.run(
-            "print(repr(open('main.py', 'rb').read(99)))"
-        ):
+        if MARK in self._repl.run("print(repr(open('main.py', 'rb').read(99)))"):
             self._repl.run("os.remove('main.py')")
             return
         taken = json.loads(self._repl.run("print(json.dumps(os.listdir()))"))

@@ -1,12 +1,4 @@
-"""Starts a real board, and ends its run. `main.py` calls each in turn, to keep the stack short:
-
-try:
-    start().run()
-except Exception as error:
-    restart(error)
-finally:
-    release()
-"""
+"""Starts a real board, and ends its run, for the `main.py` that edge/flash/starter.py writes."""
 
 import sys
 import time
@@ -34,7 +26,7 @@ def start(path: str = "device.cbor") -> "Shell":
 
     with open(path, "rb") as file:
         config = decode(path, file.read())
-    # Before anything else can fail, so that the outputs are safe.
+    # First, so that all outputs are safe. `main.py` has seen to those that are pins.
     outputs = {}
     for name, limits in config.pop("outputs").items():
         outputs[name] = _load("drivers." + limits["driver"]).make_output(limits), limits

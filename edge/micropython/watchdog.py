@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _PATIENCE_S = 30  # looking up a name can hold the loop for half of this
 _RP2_LONGEST_MS = 8000
+_ESP32_STOPPED_MS = 86_400_000  # it can only be put off
 _running: "list[Any]" = []  # the watchdog, and on rp2 the timer that feeds it
 
 
@@ -42,6 +43,13 @@ def start() -> "Callable[[], None]":
 
 
 def stop() -> None:
-    if _running and sys.platform == "rp2":
+    """MicroPython has no call for this, and a soft reset would leave the watchdog unfed."""
+    if not _running:
+        return
+    if sys.platform == "rp2":
+        # Clears ENABLE in the watchdog's CTRL register.
+        is_rp2350 = "RP2350" in sys.implementation._machine
+        machine.mem32[0x400DB000 if is_rp2350 else 0x4005B000] = 1 << 30
         _running[-1].deinit()
-    _running.clear()
+    else:
+        machine.WDT(timeout=_ESP32_STOPPED_MS)

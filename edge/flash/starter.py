@@ -1,0 +1,44 @@
+"""Writes a board's `main.py`.
+
+Loading the agent takes seconds and most of the heap, and can fail. What must come before that is
+spelled out here.
+"""
+
+from typing import Any
+
+from wellhead.edge.flash.target import Target
+
+MARK = "wellhead.edge.micropython"  # on the first line, which tells ours from a person's own
+_HEAD = f"# Starts {MARK}. `wellhead flash` wrote this.\nimport machine\n"
+# The agent tries again, and says what is wrong.
+_EARLY = "try:\n    {}\nexcept Exception:\n    pass\n"
+# The loop is called from here directly, to keep the stack short.
+_RUN = f"""\
+from {MARK}.board import release, restart, start
+try:
+    start().run()
+except Exception as error:
+    restart(error)
+finally:
+    release()
+"""
+
+
+def main_file(settings: dict[str, Any], target: Target) -> bytes:
+    early = [line for output in settings["outputs"].values() if (line := _made_safe(output))]
+    if target.platform == "esp32" and settings["link"]["via"] == "wifi":
+        # Its radio and its heap grow from the same memory.
+        early.append("import network; network.WLAN(network.STA_IF).active(True)")
+    return (_HEAD + "".join(map(_EARLY.format, early)) + _RUN).encode()
+
+
+def _made_safe(output: dict[str, Any]) -> str | None:
+    if output["driver"] == "gpio":
+        level = int(output["safe"] != output["invert"])
+        return f"machine.Pin({output['pin']!r}, machine.Pin.OUT, value={level})"
+    if output["driver"] == "pwm":
+        duty = round(65535 * output["safe"])
+        duty = 65535 - duty if output["invert"] else duty
+        pin = f"machine.Pin({output['pin']!r})"
+        return f"machine.PWM({pin}, freq={output['frequency']}, duty_u16={duty})"
+    return None

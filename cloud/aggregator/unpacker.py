@@ -15,7 +15,7 @@ from wellhead.protocol import blocks, envelope, rows
 from wellhead.protocol.envelope import Refused
 
 MAX_AGE_MS = 10_000
-MAX_ROWS_A_SECOND = 250_000
+MAX_ROWS_A_SECOND = 100_000  # about a fifth of a core, so that most is left for frames
 _MAX_BLOCKS_A_TICK = 256
 
 

@@ -1,5 +1,6 @@
 """`wellhead agent`: run devices on this computer, now or as a service."""
 
+import contextlib
 import tempfile
 from enum import StrEnum
 from pathlib import Path
@@ -33,6 +34,7 @@ def agent(
     unit_dir: UnitDir = None,
 ) -> None:
     """Run a device here, or several as their gateway, until it is interrupted."""
+    from wellhead.edge.pi.gateway import open_shell
     from wellhead.edge.pi.table import ConfigError
 
     if heap is not None and engine is Engine.python:
@@ -40,38 +42,41 @@ def agent(
     check_install(install, user, unit_dir)
     if install and engine is Engine.micropython:
         fail("--install is for the Python engine")
+    try:
+        if install or engine is Engine.micropython:
+            _hand_on(files, install, user, unit_dir, heap)
+        else:
+            with open_shell(_all_files(files), tell) as shell:
+                run(shell)
+    except ConfigError as error:
+        fail(error)
+
+
+def _all_files(paths: list[Path]) -> list[Path]:
+    """An empty folder is reported, but must not keep the others' outputs from going safe."""
+    files = []
+    for path in paths:
+        with contextlib.suppress(SystemExit):
+            files += device_files([path])
+    if not files:
+        raise typer.Exit(2)
+    return files
+
+
+def _hand_on(
+    paths: list[Path], install: bool, user: str | None, unit_dir: Path | None, heap: str | None
+) -> None:
+    """To systemd or to MicroPython. Every file must be right, and no output is touched."""
+    from wellhead.edge.pi.gateway import read_device
+
     with tempfile.TemporaryDirectory(prefix="wellhead-agent-") as scratch:
-        try:
-            devices = _read(files, Path(scratch))
-            if install:
-                from wellhead.edge.pi import service
+        devices = {file: read_device(file, Path(scratch), tell) for file in device_files(paths)}
+        if install:
+            from wellhead.edge.pi import service
 
-                print(printable(service.install(files, devices, user, unit_dir)))
-            elif engine is Engine.micropython:
-                _run_as_board(list(devices.values()), heap, Path(scratch))
-            else:
-                from wellhead.edge.pi.shell import Shell
-
-                run(Shell(list(devices.values()), tell))
-        except ConfigError as error:
-            fail(error)
-
-
-def _read(paths: list[Path], scratch: Path) -> "dict[Path, Config]":
-    from wellhead.edge.pi.config import read_config, read_toml
-
-    devices: dict[Path, Config] = {}
-    for file in device_files(paths):
-        link = read_toml(file).get("link")
-        if isinstance(link, dict) and link.get("via") == "serial":
-            fail(
-                f"{file} describes a board on a serial port. Install it with "
-                f"`wellhead flash {file}`, then run `wellhead bridge {file}`"
-            )
-        devices[file] = read_config(file, Path(tempfile.mkdtemp(dir=scratch)))
-        if not devices[file].streams:
-            tell(f"{file} has no [streams.NAME] table, so this device has nothing to read")
-    return devices
+            print(printable(service.install(paths, devices, user, unit_dir)))
+        else:
+            _run_as_board(list(devices.values()), heap, Path(scratch))
 
 
 def _run_as_board(configs: "list[Config]", heap: str | None, scratch: Path) -> None:

@@ -11,6 +11,11 @@ import typer
 
 from wellhead.cli.output import fail, printable
 
+_OTHER_STOPS = (
+    *("SIGHUP", "SIGQUIT", "SIGABRT", "SIGTSTP", "SIGUSR1", "SIGUSR2"),
+    *("SIGALRM", "SIGXCPU", "SIGPWR", "SIGBREAK"),
+)
+
 Install = Annotated[
     bool, typer.Option("--install", help="Run it from now on, and at boot, under systemd.")
 ]
@@ -47,9 +52,10 @@ def device_files(paths: list[Path]) -> list[Path]:
 
 def run(shell: _Shell) -> None:
     # Each of these would otherwise end the process with its outputs as they are.
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+    for name in ("SIGINT", "SIGTERM", *_OTHER_STOPS):
         stop = getattr(signal, name, signal.SIGTERM)
-        if name != "SIGHUP" or signal.getsignal(stop) is not signal.SIG_IGN:  # nohup
+        # The others may be ignored, as under nohup, or in use by a user's own code.
+        if name not in _OTHER_STOPS or signal.getsignal(stop) is signal.SIG_DFL:
             signal.signal(stop, lambda *_: shell.stop())
     if address := os.environ.get("NOTIFY_SOCKET"):
         from wellhead.edge.pi.service import watchdog

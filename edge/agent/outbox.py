@@ -45,6 +45,7 @@ class Outbox:
         self._order = 0
         self._sent = 0  # the order of the last frame in flight
         self._committed = 0
+        self.written: int | None = None  # the last order on disk, if the shell writes later
         self._wait_ms = _FIRST_WAIT_MS
         self.resend_ms: int | None = None
         self._unsaved: dict[int, Any] = {}  # order: the frame, or None to delete it
@@ -149,7 +150,8 @@ class Outbox:
         for index, frame in enumerate(self.frames[: self._window]):
             if room <= 0 or frame[ORIGIN] != self.frames[0][ORIGIN]:
                 break
-            if frame[ORDER] > self._committed and not self._settings.board:
+            on_disk = self._committed if self.written is None else self.written
+            if frame[ORDER] > on_disk and not self._settings.board:
                 break
             room -= len(frame[PARTS])
             if frame[ORDER] > self._sent:

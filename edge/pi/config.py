@@ -45,11 +45,13 @@ class Config:
             made[name].units = made[name].units | options["units"]
         return made
 
-    def make_outputs(self) -> dict[str, tuple[Any, dict[str, Any]]]:
-        return {
-            name: (_module(options["driver"]).make_output(options), options)
-            for name, options in self.outputs.items()
-        }
+
+def make_output(options: dict[str, Any]) -> Any:
+    return _module(options["driver"]).make_output(options)
+
+
+def state_folder(path: Path, named: str | None) -> Path:
+    return path.resolve().parent / (named or f"{path.stem}.state")
 
 
 def read_config(path: Path, scratch: Path) -> Config:
@@ -69,7 +71,7 @@ def read_config(path: Path, scratch: Path) -> Config:
             if under == "streams":
                 config.streams[name] = _stream(table, scratch / f"stream-{index}")
             else:
-                config.outputs[name] = _output(table)
+                config.outputs[name] = read_output(table)
     return config
 
 
@@ -96,7 +98,7 @@ def read_identity(top: Table) -> Config:
         username=top.get("username", str),
         password=top.get("password", str),
         ca=read_ca(top),
-        state=top.folder / (top.get("state", str) or f"{top.path.stem}.state"),
+        state=state_folder(top.path, top.get("state", str)),
         outbox_bytes=None if megabytes is None else int(megabytes * (1 << 20)),
         folder=top.folder,
     )
@@ -117,13 +119,17 @@ def read_limits(table: Table) -> dict[str, Any]:
     return {"safe": safe, "min": low, "max": high, "min_interval_ms": interval_ms}
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
         data = path.read_bytes()
-        utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}; `wellhead enroll` writes this file") from None
+    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path}: this is not valid TOML: {error}") from None
 
@@ -189,7 +195,7 @@ def _stream(table: Table, scratch: Path) -> dict[str, Any]:
     return options | {"driver": name, "units": units}
 
 
-def _output(table: Table) -> dict[str, Any]:
+def read_output(table: Table) -> dict[str, Any]:
     name = _driver(table)
     if not hasattr(_module(name), "prepare_output"):
         raise table.error(f"`{name}` only reads, and drives no output")

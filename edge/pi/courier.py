@@ -82,11 +82,16 @@ class Courier(Output):
         interrupt(thread)
         return f"it hung: no answer in {self._patience_s:g} s"
 
-    def close(self, deadline_s: float) -> bool:
+    def wait(self, deadline_s: float) -> bool:
         """Wait until then, on `time.monotonic`, for the last value. True if it was delivered."""
         with self._changed:
             wait_s = deadline_s - time.monotonic()
-            delivered = self._changed.wait_for(lambda: self._asked == self._done, wait_s)
+            return self._changed.wait_for(lambda: self._asked == self._done, wait_s)
+
+    def close(self, deadline_s: float) -> bool:
+        """As `wait`, and then give up."""
+        with self._changed:
+            delivered = self.wait(deadline_s)
             self._closed = True
             self._changed.notify_all()
         return delivered

@@ -188,6 +188,11 @@ class Feed(Driver):
             (first_us, last_us), self._overflow = self._overflow, None
             self.lost = (first_us + offset_us, last_us + offset_us)
 
+    def has_new_fault(self) -> bool:
+        """One that `tend` has not yet shown to the agent. For any thread."""
+        run = (self._run or [None])[0]
+        return bool(run and not self.fault and (run.fault or run.ended))
+
     def tend_at_us(self) -> float:
         """When `tend` is next needed, on `monotonic_us`, if the source stays silent."""
         return self._run[0].deadline_us if self._run else self._retry_at_us or math.inf

@@ -40,6 +40,7 @@ Restart=always
 RestartSec=2
 TimeoutStartSec=5min
 WatchdogSec=60
+TimeoutAbortSec=15
 UMask=0077
 NoNewPrivileges=yes
 CapabilityBoundingSet=

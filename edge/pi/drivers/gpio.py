@@ -108,7 +108,7 @@ class _Pin:
 
 def _read(options: dict[str, Any], run: Run) -> None:
     pull_up = _PULLS[options["pull"]]
-    wiring = {"pull_up": pull_up, "active_state": True if pull_up is None else None}
+    wiring: Any = {"pull_up": pull_up, "active_state": True if pull_up is None else None}
     with open_device(gpiozero.DigitalInputDevice, options["pin"], **wiring) as device:
         pin = _Pin(device, options, run)
         if options["count"]:

@@ -77,8 +77,7 @@ def test_the_agent_has_the_heap_that_flash_found_and_keeps_its_plan(site):
     site.run_until(lambda: pico.console.count("running p") == 2)
     pico.start("import machine; machine.soft_reset()")
     pico.run(100)
-    code = "from wellhead.edge.micropython.board import start
-"
+    code = "from wellhead.edge.micropython.board import start; "
     code += "print(start().agent.settings.plans_bytes)"
     assert 6 * int(pico.exec(code)) / 1000 == pytest.approx(found_kb, abs=2)
 

@@ -47,7 +47,8 @@ def make_safe(files: list[Path]) -> dict[Path, Outputs]:
 def _add(outputs: Outputs, file: Path, name: str, table: dict[str, Any]) -> None:
     # The safe value needs no limits. Any other mistake, such as a misspelt `invert`, could make
     # a write do the opposite of what is meant.
-    for values in (table, {key: table[key] for key in table if key not in _LIMITS}):
+    bare = {key: table[key] for key in table if key not in _LIMITS}
+    for values in [table] if bare == table else [table, bare]:
         with contextlib.suppress(Exception):
             outputs.add(name, read_output(Table(file, values, name, "outputs")))
             return

@@ -1,8 +1,10 @@
 """Threads for drivers, which may block for ever."""
 
 import ctypes
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 _MOST_STUCK = 3
 
@@ -13,6 +15,30 @@ def describe(error: BaseException) -> str:
     if not (text and isinstance(error, OSError)):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
     return text[:200].encode(errors="replace").decode()
+
+
+class OverdueError(BaseException):
+    """Not an Exception, so that a user's loop that retries on any error lets it through."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """For code that expects the main thread, as a loading module may. Elsewhere, no limit."""
+    if threading.current_thread() is not threading.main_thread() or not hasattr(signal, "SIGALRM"):
+        yield
+        return
+
+    def overdue(*_: object) -> None:
+        raise OverdueError
+
+    handler = signal.signal(signal.SIGALRM, overdue)
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        if signal.getsignal(signal.SIGALRM) is overdue:  # else the code has set its own
+            signal.signal(signal.SIGALRM, handler)
 
 
 class Threads:

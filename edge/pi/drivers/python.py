@@ -13,7 +13,10 @@ from typing import Any
 from wellhead.edge.pi.courier import Courier
 from wellhead.edge.pi.feed import PATIENCE_S, Feed, Run, polling_rate
 from wellhead.edge.pi.table import Table
-from wellhead.edge.pi.threads import describe
+from wellhead.edge.pi.threads import OverdueError, describe, time_limit
+
+_LOADING_S = 60
+_never_loaded: set[tuple[Path, str]] = set()  # so that each is waited for only once
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -36,9 +39,18 @@ def _function(table: Table) -> dict[str, Any]:
     where, _, name = table.get("function", str, required=True).rpartition(":")
     if not where:
         raise table.error('`function` must look like "sensor.py:read" or "package.module:read"')
+    patience_s = (table.duration_ms("timeout") or 0) / 1000 or PATIENCE_S
+    limit_s = max(_LOADING_S, patience_s)
     try:
-        is_file = where.endswith(".py")
-        module = _import_file(table.folder / where) if is_file else import_module(where)
+        if (table.folder, where) in _never_loaded:
+            raise OverdueError
+        with time_limit(limit_s):
+            is_file = where.endswith(".py")
+            module = _import_file(table.folder / where) if is_file else import_module(where)
+    except OverdueError:
+        _never_loaded.add((table.folder, where))
+        cause = f"it did not finish in {limit_s:g} s; give it a longer `timeout`"
+        raise table.error(f"cannot load {where}: {cause}") from None
     except (Exception, SystemExit) as error:  # someone else's code, which may fail in any way
         raise table.error(f"cannot load {where}: {describe(error)}") from None
     function = getattr(module, name, None)
@@ -46,7 +58,7 @@ def _function(table: Table) -> dict[str, Any]:
         raise table.error(f"{where} has no plain function `{name}`")
     return {
         "function": partial(function, **table.get("args", dict) or {}),
-        "patience_s": (table.duration_ms("timeout") or 0) / 1000 or PATIENCE_S,
+        "patience_s": patience_s,
     }
 
 

@@ -90,3 +90,15 @@ def test_a_lost_connection_is_reported_and_made_again(site, server):
         server.tloop.loop.call_soon_threadsafe(client.transport.abort)
     site.until(lambda: len(site.results) > 1 and site.gaps)
     assert any("the driver of s failed" in line for line in site.said)
+
+
+def test_a_subscription_to_a_server_that_has_stopped_running_is_a_fault(site, server):
+    state = server.get_node(ua.ObjectIds.Server_ServerStatus_State)
+    site.start(table(server, ""))
+    site.records(1)
+    state.write_value(ua.ServerState.Suspended, ua.VariantType.Int32)
+    try:
+        site.until(lambda: "Suspended" in site.fault())
+    finally:
+        state.write_value(ua.ServerState.Running, ua.VariantType.Int32)
+    site.until(lambda: not site.fault())

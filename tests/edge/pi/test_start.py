@@ -184,3 +184,15 @@ def test_what_a_failing_disk_refused_is_written_later_and_not_sent_before(site):
     site.device._disk._db.execute("PRAGMA query_only = OFF")
     site.records(sent + 150)
     assert site.column() == list(range(len(site.results))) and site.gaps == []
+
+
+def test_code_that_never_finishes_loading_stops_only_its_own_device(tmp_path, monkeypatch):
+    monkeypatch.setattr("wellhead.edge.pi.drivers.python._LOADING_S", 0.2, raising=False)
+    (tmp_path / "stuck.py").write_text("import threading\nthreading.Event().wait()")
+    stuck = '[outputs.o]\ndriver = "python"\nfunction = "stuck.py:f"\nsafe = 0\ntimeout = "1ms"'
+    said = []
+    with open_shell([device(tmp_path, "a", stuck), device(tmp_path, "b")], said.append) as shell:
+        shell.stop()
+        shell.run()
+    assert "cannot load stuck.py: it did not finish" in " ".join(said)
+    assert [written(tmp_path, name) for name in "ab"] == [["False"]] * 2

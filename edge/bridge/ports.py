@@ -75,7 +75,7 @@ class Port:
                 if data := port.read(1):
                     time.sleep(_GATHER_S)
                     data += port.read(port.in_waiting)
-                    # Lines that are dropped here are missed by their numbers, and counted.
+                    # Packets that are dropped here are missed by their numbers, and counted.
                     with contextlib.suppress(queue.Full):
                         self._reads.put_nowait(data)
                     self._ring()

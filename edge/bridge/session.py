@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.bridge.config import Board
-from wellhead.edge.bridge.wire import Assembler, Line, Reader, Sender, to_board
-from wellhead.protocol import lines, topics
+from wellhead.edge.bridge.wire import Assembler, Packet, Reader, Sender
+from wellhead.protocol import packets, topics
 from wellhead.protocol.envelope import Refused, unseal
 
 _ASK_MS = 1000
@@ -77,19 +77,20 @@ class Session:
 
     def read(self, data: bytes, now_ms: int) -> list[Effect]:
         """Bytes have come from the port."""
-        for line in self._reader.feed(data):
-            if isinstance(line, str):
-                self._show(line, now_ms)
-            elif line.kind >= lines.WHO:
+        for packet in self._reader.feed(data):
+            if isinstance(packet, str):
+                self._show(packet, now_ms)
+            elif packet.kind >= packets.WHO:
                 self._echoed(now_ms)
-            elif line.kind == lines.HELLO:
-                self._greet(line.body, now_ms)
+            elif packet.kind == packets.HELLO:
+                self._greet(packet.body, now_ms)
             elif self.board:
                 self._heard_ms = now_ms
-                if line.kind == lines.GOT:
-                    self._sender.answered(line.number)
+                if packet.kind == packets.GOT:
+                    self._sender.answered(packet.number)
+                    self._assembler.count_to(int.from_bytes(packet.body))
                 else:
-                    self._carry(line, self.board.config.device)
+                    self._carry(packet, self.board.config.device)
         return self.poll(now_ms)
 
     def broker(self, trouble: str | None, now_ms: int) -> list[Effect]:
@@ -130,14 +131,14 @@ class Session:
         if self.board:
             self._send(now_ms, self.board.baud)
         elif now_ms >= self._due_ms:
-            self._write(to_board(lines.WHO), now_ms + _ASK_MS)
+            self._write(packets.pack_line(packets.WHO), now_ms + _ASK_MS)
         if self._reader.damaged and self.board and now_ms >= self._noise_ms:
             count, self._reader.damaged, self._noise_ms = (
                 self._reader.damaged,
                 0,
                 now_ms + _NOISE_MS,
             )
-            self._effects.append(Say(f"{self._port}: noise; lines skipped: {count}"))
+            self._effects.append(Say(f"{self._port}: noise; damaged stretches skipped: {count}"))
         effects, self._effects = self._effects, []
         return effects
 
@@ -148,7 +149,7 @@ class Session:
     def close(self, why: str) -> list[Effect]:
         """The port is gone, or the bridge is about to let go of it."""
         if self.board:
-            self._effects.append(Write(to_board(lines.BYE)))
+            self._effects.append(Write(packets.pack_line(packets.BYE)))
             self._leave(why)
         effects, self._effects = self._effects, []
         return effects
@@ -162,10 +163,10 @@ class Session:
             if not (self._state_is_due or now_ms >= self._ping_ms):
                 self._due_ms = self._ping_ms
                 return
-            sender.start(lines.STATE, self._state())
+            sender.start(packets.STATE, self._state())
         self._ping_ms = now_ms + _PING_MS
-        # Time for a line each way, and for what the board has already given its UART.
-        self._write(sender.line, now_ms + 300 + 11_000_000 // baud)
+        # Time for the line, and for what the board has begun to send.
+        self._write(sender.line, now_ms + 300 + 16_000_000 // baud)
 
     def _state(self) -> bytes:
         self._lost += self._assembler.lost
@@ -174,14 +175,14 @@ class Session:
         self._assembler.lost, self._state_is_due = 0, False
         trouble = f"the bridge has no broker: {self._trouble}" if self._trouble else ""
         head = self._will[-4:] + struct.pack(">HH", self._connections % 0x10000, lost)
-        return (head + trouble.encode("ascii", "replace"))[: lines.DOWN_BYTES]
+        return (head + trouble.encode("ascii", "replace"))[: packets.DOWN_BYTES]
 
     def _write(self, data: bytes, due_ms: int) -> None:
         self._effects.append(Write(data))
         self._due_ms = due_ms
 
     def _greet(self, body: bytes, now_ms: int) -> None:
-        if len(body) < 6 or body[0] != lines.VERSION:
+        if len(body) < 6 or body[0] != packets.VERSION:
             self._refuse("has the agent of another release. Flash it with this one")
             return
         _, size_limit, length = struct.unpack_from(">BIB", body)
@@ -227,8 +228,8 @@ class Session:
             self._complain(f"the board on {self._port} is at Python's prompt. Restarting it")
             self._write(_RESTART, now_ms + _ASK_MS)
 
-    def _carry(self, line: Line, name: str) -> None:
-        message = self._assembler.add(line)
+    def _carry(self, packet: Packet, name: str) -> None:
+        message = self._assembler.add(packet)
         if message is None:
             return
         topic = message[0].decode(errors="replace")

@@ -1,11 +1,11 @@
-"""The bridge's halves of the serial framing: reading lines and messages, and sending in turn."""
+"""The bridge's halves of the serial framing: reading packets and messages, and sending in turn."""
 
 import struct
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from wellhead.protocol import lines
+from wellhead.protocol import packets
 from wellhead.protocol.envelope import MAX_BYTES
 
 _LONGEST_TEXT = 2048
@@ -13,41 +13,51 @@ _WAITING_MESSAGES = 64
 
 
 @dataclass(frozen=True)
-class Line:
+class Packet:
     kind: int
     number: int
     body: bytes
 
 
 class Reader:
-    """Splits a port's bytes into sound lines and the console's text. The rest is `damaged`."""
+    """Splits a port's bytes into sound packets and the console's text. The rest is `damaged`."""
 
     def __init__(self) -> None:
-        self._rest = b""
+        self._data = b""
         self.damaged = 0
 
-    def feed(self, data: bytes) -> Iterator[Line | str]:
-        *whole, rest = (self._rest + data).split(b"\n")
-        self._rest = rest[-_LONGEST_TEXT:]
-        for text in whole:
-            text = text[-_LONGEST_TEXT:]
-            at, parts = lines.find(text)
-            yield from self._words(text[:at] if parts else text)
-            if parts:
-                yield Line(parts[0], parts[1], bytes(parts[2]))
+    def feed(self, data: bytes) -> Iterator[Packet | str]:
+        data, done, at = self._data + data, 0, -1
+        unfinished: int | None = None  # where the first packet starts that may yet be completed
+        # A packet that was cut short must not hold up those after it, so every mark is tried.
+        while (at := data.find(packets.MARK, max(at + 1, done))) >= 0:
+            size = int.from_bytes(data[at + 5 : at + 7]) + packets.HEAD_BYTES + packets.CHECK_BYTES
+            if size > packets.UP_BYTES:
+                continue
+            if at + size > len(data):
+                unfinished = at if unfinished is None else unfinished
+            elif parts := packets.unpack(data[at : at + size]):
+                yield from self._text(data[done:at])
+                yield Packet(parts[0], parts[1], bytes(parts[2]))
+                done, unfinished = at + size, None
+        end = data.rfind(b"\n", done, unfinished) + 1
+        if end:
+            yield from self._text(data[done:end])
+        self._data = data[end or done :][-_LONGEST_TEXT:]
 
-    def _words(self, data: bytes) -> Iterator[str]:
-        text = data.strip(b"\r").decode(errors="replace").expandtabs().rstrip()
-        # What is left of a line that has lost its mark is one long word.
-        is_debris = len(text) > 100 and " " not in text and "," not in text
-        if lines.MARK in data or is_debris or "\ufffd" in text or not text.isprintable():
-            self.damaged += 1
-        elif text.strip("#> "):  # more than a prompt
-            yield text
+    def _text(self, data: bytes) -> Iterator[Packet | str]:
+        for line in data.split(b"\n"):
+            text = line.strip(b"\r").decode(errors="replace").expandtabs().rstrip()
+            if parts := packets.unpack_line(line):  # our own, echoed
+                yield Packet(parts[0], parts[1], bytes(parts[2]))
+            elif packets.LINE_MARK in line or "\ufffd" in text or not text.isprintable():
+                self.damaged += 1
+            elif text.strip("#> "):  # more than a prompt
+                yield text[:500]
 
 
 class Assembler:
-    """Joins a board's lines into messages. One that lacks a line is dropped whole, and counted."""
+    """Joins a board's packets into messages. One that lacks a part is dropped, and counted."""
 
     def __init__(self) -> None:
         self._data = bytearray()
@@ -59,23 +69,27 @@ class Assembler:
         """The board has dropped what it was sending, and has counted that itself."""
         self._number = self._last = None
 
-    def add(self, line: Line) -> tuple[bytes, bytes] | None:
+    def count_to(self, number: int) -> None:
+        """The board has sent all of its messages up to this one."""
+        if self._last is not None:
+            self.lost += (number - self._last) % 256
+        self._last = number
+
+    def add(self, packet: Packet) -> tuple[bytes, bytes] | None:
         """The topic and the payload, once they are whole."""
-        if self._last is None:
-            self._last = line.number - (line.kind == lines.UP)
-        if line.kind == lines.UP and len(line.body) >= 6:
-            self._data, self._number = bytearray(), line.number
-        if line.number != self._number:
+        if packet.kind == packets.UP and len(packet.body) >= 6:
+            self._data, self._number = bytearray(), packet.number
+        if packet.number != self._number:
             return None
-        self._data += line.body
+        self._data += packet.body
         size, topic_bytes = struct.unpack_from(">IH", self._data)
         if size <= MAX_BYTES and len(self._data) < 6 + topic_bytes + size:
             return None
         self._number = None
         if len(self._data) != 6 + topic_bytes + size:
             return None
-        self.lost += (line.number - self._last - 1) % 256
-        self._last = line.number
+        self.count_to(packet.number - 1)
+        self._last = packet.number
         return bytes(self._data[6 : 6 + topic_bytes]), bytes(self._data[6 + topic_bytes :])
 
 
@@ -116,13 +130,15 @@ class Sender:
 
     def start(self, kind: int, body: bytes) -> None:
         self._number = (self._number + 1) % 256
-        self.line, self._next_at = to_board(kind, self._number, body), None
+        self.line, self._next_at = packets.pack_line(kind, self._number, body), None
 
     def start_message_line(self) -> bool:
         if not self._messages:
             return False
-        end = self._at + lines.DOWN_BYTES
-        self.start(lines.DOWN_MORE if self._at else lines.DOWN, self._messages[0][self._at : end])
+        end = self._at + packets.DOWN_BYTES
+        self.start(
+            packets.DOWN_MORE if self._at else packets.DOWN, self._messages[0][self._at : end]
+        )
         self._next_at = end
         return True
 
@@ -135,8 +151,3 @@ class Sender:
             if self._at >= len(self._messages[0]):
                 self._messages.popleft()
                 self._at = 0
-
-
-def to_board(kind: int, number: int = 0, body: bytes = b"") -> bytes:
-    """A comment, to a board that is at Python's prompt."""
-    return b"#" + lines.pack(kind, number, body)[:-1] + b"\r\n"

@@ -8,18 +8,17 @@ import time
 from wellhead.edge.agent.core import LONG_BYTES
 from wellhead.edge.agent.heap import drop_pages
 from wellhead.edge.agent.payload import Payload
-from wellhead.protocol import lines
+from wellhead.edge.micropython.serial_out import Writer
+from wellhead.protocol import packets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable
     from typing import Any
 
 _SILENCE_MS = 6000  # a bridge says something every 2 s
 _IDLE_MS = 1000
 _READS = 16  # in one turn, so that noise cannot stop the sampling
-_WRITES = 12
-_NOTES = 12
 _LONGEST_LINE = 512
 
 
@@ -34,18 +33,12 @@ class Link:
                 from wellhead.edge.micropython.serial_uart import Port  # type: ignore[assignment]
             port = Port(config["link"])
         self._port = port
-        self._view = memoryview(bytearray(lines.HEAD_BYTES + lines.UP_BYTES + lines.CHECK_BYTES))
-        self.unsent_bytes = 0
-        self._queue: list[Any] = []  # (topic, payload)
-        self._ours = 0  # how many at its front are for the aggregator
-        self._sending: Any = None  # (its lines, the payload)
-        self._notes: list[bytes] = []  # for the console
-        self._answer = self._line = self._text = b""
-        self._at = self._sent = self._credit = self._filled = 0
+        self._writer = Writer(port)
+        self.unsent_bytes = self._filled = self._heard_ms = 0
+        self._text = b""  # of a line that has not ended
         self._message: Any = None
         self._number = self._connection = -1
         self._bridged = self._muted = False
-        self._heard_ms = self._moved_ms = self._credit_ms = 0
 
     def attach(self, agent: "Any", news: "Any", poller: "Any") -> None:
         self._agent, self._news, self._poller = agent, news, poller
@@ -53,20 +46,17 @@ class Link:
         # Set aside now: later the heap may have no stretch this long.
         self._inbox = memoryview(bytearray(min(limit * 2 // 5, 4096)))
         name, will = agent.settings.device.encode(), agent.will()
-        head = struct.pack(">BIB", lines.VERSION, limit, len(name))
-        self._hello, self._tag = lines.pack(lines.HELLO, 0, head + name + will), will[-4:]
+        head = struct.pack(">BIB", packets.VERSION, limit, len(name))
+        self._hello, self._tag = head + name + will, will[-4:]
         poller.register(self._port.stream, select.POLLIN)
         self._print, news.tell = news.tell, self._tell
         news.say("link", "waiting for `wellhead bridge`")
 
     def _tell(self, text: str) -> None:
-        """`print` would cut into a line, and would wait if the port is open but nobody reads."""
+        """`print` would cut into a packet, and would wait if the port is open but nobody reads."""
         if not self._port.is_console:
             self._print(text)
-        if len(self._notes) == _NOTES:
-            self._notes.pop(0)
-            self._agent.count("unsaid_lines")
-        self._notes.append(text[:200].encode() + b"\r\n")
+        self._agent.count("unsaid_lines", self._writer.note(text))
 
     def serve(self, tick_ms: int) -> None:
         """Kept short: a function with many variables takes heap at each call."""
@@ -78,7 +68,7 @@ class Link:
         if self._bridged and tick_ms - self._heard_ms > _SILENCE_MS:
             self._bridged = False
             self._drop("the bridge has stopped answering")
-        if self._line or self._answer or self._notes or self.unsent_bytes:
+        if self._writer.is_busy:
             self.send((), tick_ms)
 
     def _read(self, tick_ms: int) -> "Any":
@@ -91,7 +81,7 @@ class Link:
             whole = (self._text + data).split(b"\n")
             self._text = whole.pop()[-_LONGEST_LINE:]
             for text in whole:
-                parts = lines.find(text)[1]
+                parts = packets.unpack_line(text)
                 if parts:
                     self._heard_ms = tick_ms
                     self._port.heard()
@@ -110,13 +100,11 @@ class Link:
 
     def _obey(self, kind: int, number: int, body: "Any", tick_ms: int) -> "Any":
         """Returns the message that this line completes, if any."""
-        if kind < lines.WHO:  # our own line, from a terminal that echoes
-            return None
-        if kind == lines.BYE:
+        if kind == packets.BYE:
             self._bridged = False
             self._drop("the bridge has stopped")
-        elif kind == lines.STATE and bytes(body[:4]) == self._tag:
-            self._answer = lines.pack(lines.GOT, number)
+        elif kind == packets.STATE and bytes(body[:4]) == self._tag:
+            self._writer.answer(packets.GOT, number)
             connection, lost = struct.unpack_from(">HH", body, 4)
             if number != self._number:
                 self._agent.count("lost_messages", lost)
@@ -128,14 +116,15 @@ class Link:
                 self._connection = connection
                 self._agent.connect()
                 self._news.say("link", "connected through the bridge")
-        elif kind in (lines.DOWN, lines.DOWN_MORE) and self._connection >= 0:
-            self._answer = lines.pack(lines.GOT, number)
+        elif kind in (packets.DOWN, packets.DOWN_MORE) and self._connection >= 0:
+            self._writer.answer(packets.GOT, number)
             if number != self._number:  # else our answer was lost, and this is a repeat
                 self._number = number
-                return self._take(kind == lines.DOWN, body, tick_ms)
+                return self._take(kind == packets.DOWN, body, tick_ms)
         else:  # this bridge does not know us, or takes us for an earlier start
             self._drop(None)
-            self._answer, self._number = self._hello, -1
+            self._writer.answer(packets.HELLO, 0, self._hello)
+            self._number = -1
         return None
 
     def _take(self, first: bool, body: "Any", tick_ms: int) -> "Any":
@@ -172,10 +161,8 @@ class Link:
     def _drop(self, trouble: "str | None") -> None:
         agent = self._agent
         if self._connection >= 0:
-            unsent = self._queue + [self._sending] if self._sending else self._queue
-            self._queue, self._sending, self._message = [], None, None
-            self._connection, self._ours, self.unsent_bytes = -1, 0, 0
-            for _, payload in unsent:
+            self._connection, self._message, self.unsent_bytes = -1, None, 0
+            for _, payload in self._writer.clear():
                 agent.count("publish_offline", payload.rows)
                 agent.count("unsent_messages")
             agent.disconnect()
@@ -183,93 +170,32 @@ class Link:
             self._news.say("link", "not connected: " + trouble)
 
     def send(self, messages: "Iterable[tuple[str, Payload]]", tick_ms: int) -> None:
-        for message in messages:
-            if message[0] != self._agent.up_topic:
-                self._queue.append(message)
-            elif self._ours < 40:
-                # On a slow wire, an alarm must not wait behind what is published.
-                self._queue.insert(self._ours, message)
-                self._ours += 1
-            else:
-                self._agent.count("unsent_messages")  # frames and heartbeats are sent again
-                continue
-            self.unsent_bytes += message[1].held
-        if self._line or self._answer or self._notes or self.unsent_bytes:
-            try:
-                self._write(tick_ms)
-            except MemoryError:  # half a message is gone, and its pages with it
-                self._drop("out of memory")
-                raise
-
-    def _write(self, tick_ms: int) -> None:
-        port = self._port
-        if port.baud:
-            # In thousandths of a byte. A little under the wire's speed, for a clock that is slow.
-            earned = min(tick_ms - self._credit_ms, 1000) * (port.baud * 97 // 1000)
-            self._credit = min(self._credit + earned, port.burst_bytes * 1000)
-            self._credit_ms = tick_ms
-        for _ in range(_WRITES):
-            if not self._line:
-                self._line, self._at = self._next_line(), 0
-            line, at = self._line, self._at
-            end = min(len(line), at + self._credit // 1000) if port.baud else len(line)
-            if end == at:
-                return
-            self._at = port.write(line, at, end, tick_ms)
-            if self._at > at:
-                self._moved_ms = tick_ms
-            if port.baud:
-                self._credit -= (self._at - at) * 1000
-            if self._at < len(line):
-                return
-            self._line = b""
-
-    def _next_line(self) -> bytes:
-        if self._answer:
-            line, self._answer = self._answer, b""
-            return line
-        if self._notes:
-            return self._notes.pop(0)
-        if self._queue and not self._sending:
-            topic, payload = self._queue[0]
-            self._sending = self._lines(topic, payload), payload
-            self._queue.pop(0)
-            self._ours = max(self._ours - 1, 0)
-        return next(self._sending[0]) if self._sending else b""
-
-    def _lines(self, topic: str, payload: Payload) -> "Iterator[bytes]":
-        view, name, kind = self._view, topic.encode(), lines.UP
-        number = self._sent = (self._sent + 1) & 255
-        end, full = lines.HEAD_BYTES, lines.HEAD_BYTES + lines.UP_BYTES
-        for pieces in ((struct.pack(">IH", payload.size, len(name)), name), payload):
-            for piece in pieces:
-                rest = memoryview(piece)
-                while len(rest) > full - end:
-                    view[end:full] = rest[: full - end]
-                    rest = rest[full - end :]
-                    yield lines.pack_in(view, kind, number, full)
-                    kind, end = lines.UP_MORE, lines.HEAD_BYTES
-                view[end : end + len(rest)] = rest
-                end += len(rest)
-        line = lines.pack_in(view, kind, number, end)
-        self._sending = None
-        self.unsent_bytes -= payload.held
-        yield line
+        writer = self._writer
+        try:
+            for message in messages:
+                if not writer.add(message, message[0] == self._agent.up_topic):
+                    self._agent.count("unsent_messages")  # frames and heartbeats are sent again
+            writer.write(tick_ms)
+        except MemoryError:  # part of a message may be gone
+            self._drop("out of memory")
+            raise
+        self.unsent_bytes = writer.held_bytes
 
     def wait_ms(self, tick_ms: int) -> int:
         port = self._port
-        wait_ms = port.pause_ms if self._muted else _IDLE_MS
-        if self._line or self._answer or self._notes or self.unsent_bytes:
-            if tick_ms - self._moved_ms > 500:  # nobody reads
-                return min(wait_ms, 100)
-            return min(wait_ms, port.burst_bytes * 5000 // port.baud if port.baud else 2)
-        return wait_ms
+        if self._muted:
+            return port.pause_ms
+        if not self._writer.is_busy:
+            return _IDLE_MS
+        if tick_ms - self._writer.moved_ms > 500:  # nobody reads
+            return 100
+        return port.burst_bytes * 5000 // port.baud if port.baud else 2
 
     def close(self, tick_ms: int) -> None:
         self._port.close()
         if self._connection >= 0:
             self.send([(self._agent.up_topic, Payload(self._agent.will()))], tick_ms)
         for waited_ms in range(10, 300, 10):
-            if self._line or self.unsent_bytes:
+            if self._writer.is_busy:
                 time.sleep_ms(10)
                 self.send((), tick_ms + waited_ms)

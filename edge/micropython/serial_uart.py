@@ -39,8 +39,8 @@ class Port:
         # Asked for more than there is, `read` would wait.
         return self.stream.read(min(self.stream.any(), _LINE_BYTES)) or b""
 
-    def write(self, line: bytes, at: int, end: int, tick_ms: int) -> int:
-        return at + (self.stream.write(line, at, end - at) or 0)
+    def write(self, view: memoryview, at: int, end: int, tick_ms: int) -> int:
+        return at + (self.stream.write(view, at, end - at) or 0)
 
     def close(self) -> None:
         pass

@@ -12,14 +12,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_PACKET_BYTES = 64
+_CHUNK_BYTES = 64  # what USB carries at once
 _LINE_BYTES = 256
 _QUIET_MS = 1000
 _OPEN_MS = 2000  # Ctrl-C works as usual for so long, in case a driver never returns
-_WAITS = 16  # of at most a millisecond each in one turn, for the host to take a packet
+_WAITS = 16  # of at most a millisecond each in one turn, for the host to take a chunk
 _STALL_MS = 50
 _FRAME_NUMBER = 0x50110048  # SOF_RD of an RP2040 or RP2350, which the host advances each ms
-_AWAKE_US = 2900  # a bus is suspended after 3 ms without a frame
+_AWAKE_US = 2400  # a bus is suspended after 3 ms without a frame; filling the buffer takes 0.3
+_PADDING = memoryview(b"\r" * 63)
 
 
 class Port:
@@ -36,10 +37,12 @@ class Port:
         self._readable.register(self.stream, select.POLLIN)
         self._writable.register(self._out, select.POLLOUT)
         self._stop: Any = None
+        self.write = self._write_plainly
         if sys.platform == "rp2":
             from machine import mem32
 
             self._stop, self._memory = io.BytesIO(b"\n"), mem32
+            self.write = self._write_chunks
         self._frame = self._looked_us = self._awake_us = -1
         self._typed = b""  # what has come outside the bridge's lines since the port was quiet
         self._inside = self._guarded = self._stalled = self._blocked = False
@@ -93,22 +96,18 @@ class Port:
             os.dupterm(other)
         return data[:-1] if stop.tell() else data
 
-    def write(self, line: bytes, at: int, end: int, tick_ms: int) -> int:
-        """Writes what it can of `line[at:end]`, and returns how far it got."""
-        if self._stalled:
-            return at
-        began_ms = time.ticks_ms()
-        if self._stop:
-            at = self._write_packets(line, at, end, tick_ms)
-        elif any(self._writable.ipoll(0)):
-            at += self._out.write(line[at:end]) or 0
-        # An ESP32 cannot tell that nobody reads, and a driver's `print` leaves a part of a packet.
-        self._stalled = time.ticks_diff(time.ticks_ms(), began_ms) > _STALL_MS
+    def _write_plainly(self, view: memoryview, at: int, end: int, tick_ms: int) -> int:
+        """Writes what it can of `view[at:end]`, and returns how far it got."""
+        if not self._stalled and any(self._writable.ipoll(0)):
+            began_ms = time.ticks_ms()
+            at += self._out.write(view[at:end]) or 0
+            # An ESP32's poll cannot tell that nobody reads. Go on when the bridge speaks again.
+            self._stalled = time.ticks_diff(time.ticks_ms(), began_ms) > _STALL_MS
         return at
 
-    def _write_packets(self, line: bytes, at: int, end: int, tick_ms: int) -> int:
+    def _write_chunks(self, view: memoryview, at: int, end: int, tick_ms: int) -> int:
         """On rp2 a poll promises room for one byte, and a write that finds too little waits 500 ms.
-        So only whole packets go in: then room for one byte is room for a packet.
+        So only whole chunks go in: then room for one byte is room for a chunk.
 
         If the cable is pulled or the host sleeps with the port open, a poll promises room that is
         not there, and the write never returns. So a poll counts only just after a frame.
@@ -116,8 +115,10 @@ class Port:
         if tick_ms != self._wrote_ms:
             self._wrote_ms, self._waits = tick_ms, _WAITS
         ready, write = self._writable.ipoll, self._out.write
-        while at < end:
-            has_room = any(ready(0))
+        padding = -end % _CHUNK_BYTES
+        if padding:
+            view[end : end + padding] = _PADDING[:padding]
+        while True:
             now_us, frame = time.ticks_us(), self._memory[_FRAME_NUMBER]
             is_new = frame != self._frame
             if is_new:
@@ -125,23 +126,22 @@ class Port:
             self._looked_us = now_us
             if self._awake_us < 0 or not 0 <= time.ticks_diff(now_us, self._awake_us) < _AWAKE_US:
                 self._awake_us = -1
-            elif has_room:
-                if end - at >= _PACKET_BYTES:
-                    write(line, at, _PACKET_BYTES)
-                else:
-                    write(line[at:] + b"\r" * (_PACKET_BYTES - end + at))
-                at += _PACKET_BYTES
-                self._blocked = False
-                continue
+            else:
+                while at < end and any(ready(0)):
+                    write(view, at, _CHUNK_BYTES)
+                    at += _CHUNK_BYTES
+                    self._blocked = False
+                if at >= end:
+                    return at
+            has_room = any(ready(0))
             if not self._waits or (self._blocked and not (has_room and is_new)):
                 self._blocked = True
-                break
+                return at
             self._waits -= 1
             if has_room:
                 time.sleep_ms(1)
             else:
                 any(ready(1))
-        return at
 
     def close(self) -> None:
         micropython.kbd_intr(3)

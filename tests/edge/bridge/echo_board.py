@@ -32,8 +32,8 @@ class Port:
         data, self.input = self.input, b""
         return data
 
-    def write(self, line, at, end, tick_ms):
-        self.output += line[at:end]
+    def write(self, view, at, end, tick_ms):
+        self.output += bytes(view[at:end])
         return end
 
 

@@ -15,7 +15,7 @@ from wellhead.edge.agent.payload import Payload
 from wellhead.edge.bridge.config import read_boards
 from wellhead.edge.bridge.session import Connect, Disconnect, Publish, Say, Session, Write
 from wellhead.edge.pi.interpreter import stage_modules
-from wellhead.protocol import lines, topics
+from wellhead.protocol import packets, topics
 
 UP = topics.up(DEVICE)
 
@@ -107,7 +107,7 @@ def noise(chance, rate):
                 chance.randbytes(chance.choice([0, 1, 1, 40])),
             )
             text = chance.choice(
-                [junk, junk, junk, b"\x03", b"\r\n", lines.MARK, b"OSError: 5\r\n"]
+                [junk, junk, junk, b"\x03", b"\r\n", packets.MARK, b"OSError: 5\r\n"]
             )
             data[at : at + chance.choice([0, 1, 1, 30])] = text
         return bytes(data)
@@ -116,9 +116,9 @@ def noise(chance, rate):
 
 
 def test_every_size_and_byte_passes_a_clean_wire(either):
-    edges = (0, 176, 356, 362, 734, 4096, 8190)  # of lines each way, the inbox and the limit
+    edges = (0, 173, 351, 1002, 2015, 3275, 8190)  # of packets each way, the inbox and the limit
     sent = [random.Random(size).randbytes(size + more) for size in edges for more in (0, 1, 2)]
-    sent += [b"\x03" * 300, b"\xfb\x08\x7f" * 200, b"a" + b"\xfb\x08\x7f" * 200]
+    sent += [b"\x03" * 300, b"\xfb\x08\x7f" * 200, b"\n\xfb\x08\x7f\x03\0\0\1" * 200]
     either.run(200)
     either.deliver(*sent)
     either.run(20_000, until=lambda: len(either.published()) == len(sent))
@@ -213,7 +213,7 @@ def test_the_wrong_board_is_named_once_and_never_logged_in(wire, name, key, advi
 def test_another_release_and_a_silent_port_are_explained(wire):
     wire.is_busy = lambda: True
     wire.run(40_000)
-    wire.do(wire.session.read(b"\n" + lines.pack(lines.HELLO, 0, bytes([2] * 9)), wire.now_ms))
+    wire.do(wire.session.read(packets.pack(packets.HELLO, 0, bytes([2] * 9)), wire.now_ms))
     assert wire.log.count("nothing answers on tty") == wire.log.count("another release") == 1
 
 
@@ -248,7 +248,7 @@ def test_a_slow_wire_is_never_overfilled_and_frames_go_before_arrays(wire):
 
 def test_the_console_is_shown_but_cannot_flood_the_log(online):
     text = b'>>> \r\nTraceback:\r\n  File "a.py", line 1\r\n\x1b[2J\r\nno newline '
-    online.do(online.session.read(text + lines.pack(lines.GOT, 0), online.now_ms))
+    online.do(online.session.read(text + packets.pack(packets.GOT, 0), online.now_ms))
     shown = ["Traceback:", '  File "a.py", line 1', "no newline"]
     assert "\n".join("press-1 says: " + line for line in shown) in online.log
     online.do(online.session.read(b"again\r\n" * 5000, online.now_ms))

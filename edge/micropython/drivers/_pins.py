@@ -26,7 +26,10 @@ def analogue_pin(number: int) -> "Any":
 
 
 def on_edges(pin: Pin, trigger: int, handler: "Any") -> None:
-    """The handler may not allocate. Only rp2 can run it during a garbage collection."""
+    """Only rp2 can run the handler during a garbage collection.
+
+    So it may not allocate, not even the tuple of `a, b = c, d`.
+    """
     if sys.platform == "rp2":
         pin.irq(handler=handler, trigger=trigger, hard=True)
     else:

@@ -7,7 +7,6 @@ has the input sampled with the others, and gives its newest reading.
 import sys
 
 import machine
-from machine import *  # noqa: F403
 
 from wellhead.edge.micropython.drivers.adc_dma import converter
 
@@ -34,5 +33,6 @@ class Shared:
         return reading << 4 | reading >> 8
 
 
-globals()["ADC"] = Shared
 sys.modules["machine"] = sys.modules[__name__]
+globals().update(machine.__dict__)
+globals()["ADC"] = Shared

@@ -17,8 +17,6 @@ class Analogue(Polled):
     _sample: "Any" = None
 
     def start(self, t: int, rates_uhz: "list[int] | None", fields: "list[str] | None") -> None:
-        if self.options.get("shares_adc"):
-            __import__("wellhead.edge.micropython.drivers._shared_adc")
         self._sample = self._sample or analogue_pin(self.options["pin"])
         super().start(t, rates_uhz, fields)
 
@@ -27,4 +25,6 @@ class Analogue(Polled):
 
 
 def make(options: "dict[str, Any]") -> Driver:
+    if options.get("shares_adc"):
+        __import__("wellhead.edge.micropython.drivers._shared_adc")
     return Analogue(options)

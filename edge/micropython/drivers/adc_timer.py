@@ -60,13 +60,15 @@ class Ticker(Ring):
         late_us = time.ticks_diff(time.ticks_us(), self._next)
         if not period_us or late_us < -(period_us >> 3):
             return
-        reading, place = self._measure(), self._writing
+        reading = self._measure()
+        place = self._writing
         due = (late_us + (period_us >> 3)) // period_us + 1
         if due > 1:
             for gone in range(place + max(0, due - self.frames), place + due - 1):
                 self.missed[gone % self.frames] = 1
             place = (place + due - 1) % self.frames
-        self.readings[place], self.missed[place] = reading >> 4, 0
+        self.readings[place] = reading >> 4
+        self.missed[place] = 0
         self._writing = (place + 1) % self.frames
         self._moved += due
         self._next = time.ticks_add(self._next, due * period_us)
@@ -96,7 +98,8 @@ class Input(Sampled):
         is_gap, done = ring.missed[place], 0
         while done < count and ring.missed[place] == is_gap:
             samples[done] = ring.readings[place]
-            done, place = done + 1, (place + step) % ring.frames
+            done += 1
+            place = (place + step) % ring.frames
         return -done if is_gap else done
 
 

@@ -32,12 +32,14 @@ class _Edges(io.IOBase):
         self._level = level
 
     def note(self, pin: Pin) -> None:
-        head, level = self.head, pin.value()
+        head = self.head
+        level = pin.value()
         if (head + 1) % _EDGES == self.tail:
             self.missed += 1
         else:
             self.too_short += level == self._level  # it went and came back before we could look
-            self.ticks[head], self.levels[head] = time.ticks_ms(), level
+            self.ticks[head] = time.ticks_ms()
+            self.levels[head] = level
             self.head = (head + 1) % _EDGES
         self._level = level
 

@@ -41,7 +41,8 @@ class Pulses(Polled):
     def _edge(self, pin: Pin) -> None:
         now = time.ticks_ms()
         if not 0 <= time.ticks_diff(now, self._last) < self._lockout_ms:
-            self._last, self._edges = now, self._edges + 1 & _WRAP
+            self._last = now
+            self._edges = self._edges + 1 & _WRAP
 
     def measure(self) -> "dict[str, Any]":
         edges = self._edges

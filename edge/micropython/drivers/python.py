@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 def _function(options: "dict[str, Any]") -> "Any":
     name = options["module"]
-    if options.get("shares_adc"):
-        __import__("wellhead.edge.micropython.drivers._shared_adc")
     try:
         return getattr(__import__(name, None, None, ["*"]), options["function"])
     except Exception:
@@ -47,11 +45,18 @@ class Actuator(Opened):
         return function
 
 
+def _share_adc(options: "dict[str, Any]") -> None:
+    if options.get("shares_adc"):
+        __import__("wellhead.edge.micropython.drivers._shared_adc")
+
+
 def make(options: "dict[str, Any]") -> Driver:
+    _share_adc(options)
     sensor = Sensor(options)
     sensor.fields = options["fields"]
     return sensor
 
 
 def make_output(options: "dict[str, Any]") -> Output:
+    _share_adc(options)
     return Actuator(options)

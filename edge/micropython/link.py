@@ -39,7 +39,7 @@ def _cause(error: Exception) -> str:
         return "the board has run out of memory"
     if "recursion" in text:
         return "the board has run out of stack"
-    if code in (errno.ECONNRESET, errno.ECONNABORTED, errno.ENOTCONN):
+    if code in (errno.ECONNRESET, errno.ECONNABORTED, errno.ENOTCONN) or "EOF" in text:
         return "the connection was lost"
     return text
 
@@ -143,16 +143,17 @@ class Link:
 
     def _replace_socket(self, must: bool) -> None:
         """Closes the socket, and makes the next. Unless it `must`, a failure is left to `_open`."""
-        old, self._socket, self._stream = self._socket, None, None
         try:
-            try:
-                self._socket = fresh = socket.socket(self._family, socket.SOCK_STREAM)
-                fresh.setblocking(False)
-                self._stream = self._secure.wrap(fresh) if self._secure else fresh
-            finally:
-                if old:  # last, as TLS closes it too, and its number must not have been reused
-                    old.close()
+            if self._socket and not self._secure:
+                self._socket.close()
+            self._socket = self._stream = None
+            if self._secure:
+                self._socket, self._stream = self._secure.renew(self._family)
+            else:
+                self._socket = self._stream = socket.socket(self._family, socket.SOCK_STREAM)
+            self._socket.setblocking(False)
         except (OSError, ValueError, MemoryError):
+            self._socket = self._stream = None
             if must:
                 raise
 

@@ -6,6 +6,7 @@ the same room. Nothing here may be paged, as loading it would take some of that 
 """
 
 import gc
+import socket
 import sys
 
 import tls
@@ -23,13 +24,14 @@ class Secure:
     def __init__(self, host: str, ca: bytes) -> None:
         self._host, self._ca = host, ca
         self._context: Any = None
+        self._family: int = socket.AF_INET
         self._socket: Any = None
         self._stream: Any = None
         # Lists, as `clear` frees one at once, whatever still points to it.
         self._scraps: list[Any] = [None] * _MOST_PIECES
 
-    def wrap(self, socket: "Any") -> "Any":
-        """A stream for a socket that has yet to connect. The last stream is closed."""
+    def renew(self, family: int) -> "tuple[Any, Any]":
+        """Closes the last socket. Gives one that has yet to connect, and its stream."""
         if not self._context:
             context = tls.SSLContext(tls.PROTOCOL_TLS_CLIENT)
             context.verify_mode = tls.CERT_REQUIRED
@@ -39,14 +41,17 @@ class Secure:
         try:
             if self._stream:
                 self._stream.close()
-            self._socket, self._stream = socket, None
+            if self._socket:
+                self._socket.close()  # a failed handshake leaves it open
+            self._family, self._socket, self._stream = family, None, None
             gc.collect()
+            self._socket = socket.socket(family, socket.SOCK_STREAM)
             self._stream = self._context.wrap_socket(
-                socket, server_hostname=self._host, do_handshake_on_connect=False
+                self._socket, server_hostname=self._host, do_handshake_on_connect=False
             )
         finally:
             self._take_scraps()
-        return self._stream
+        return self._socket, self._stream
 
     def greet(self, data: bytes) -> "int | None":
         """Takes the handshake as far as it can go now, and after its end writes `data`."""
@@ -57,7 +62,7 @@ class Secure:
         try:
             count = self._stream.write(data)
         except (OSError, ValueError):
-            self.wrap(self._socket)  # a failed handshake has freed its buffers
+            self.renew(self._family)  # a failed handshake has freed its buffers
             raise
         finally:
             gc.threshold(threshold)

@@ -50,13 +50,13 @@ class WiFi:
 
     def _set_calendar(self) -> None:
         """Only for judging certificates. Events get their time from the aggregator."""
-        import ntptime
-
-        ntptime.host = self._ntp
         try:
+            import ntptime
+
+            ntptime.host = self._ntp
             ntptime.settime()
             self._ntp = None
-        except (OSError, OverflowError) as error:
+        except (OSError, OverflowError, ImportError) as error:
             self.say("ntp", f"no time from {self._ntp}: {error}")
 
     def _change(self, up: bool, tick_ms: int) -> None:

@@ -27,7 +27,7 @@ _images = {}
 
 
 def image_for(target):
-    kind = target.architecture, target.is_small
+    kind = target.architecture, target.is_small, target.is_paged
     if kind not in _images:
         _images[kind] = build_image(target)
     return _images[kind]

@@ -11,11 +11,15 @@ from typer.testing import CliRunner
 
 from tests.board.lockstep import HARDWARE, WIFI, image_for
 from tests.board.relay import Relay
+from tests.conftest import ROOT
 from tests.edge.agent.bench import planned
 from tests.edge.micropython.rig import Rig, device_file
 from wellhead.cli.main import build
 from wellhead.edge.flash import install, port
+from wellhead.edge.flash.config import read_board_config
 from wellhead.edge.flash.target import FlashError, read_probe
+from wellhead.edge.flash.upgrade import upgraded
+from wellhead.edge.pi.launcher import probe
 
 SENSOR = '[streams.room]\ndriver = "python"\nfile = "sensor.py"\nrate = 20\n'
 
@@ -129,12 +133,35 @@ def test_a_board_without_micropython_gets_advice(file, monkeypatch):
     assert done.exit_code == 2 and "micropython.org/download" in done.stderr
 
 
-def test_boards_without_wifi_or_heap_are_refused(relay, file, micropython, tmp_path):
+@pytest.mark.parametrize(
+    ("link", "advice"),
+    [("", "Run `wellhead bridge "), ("uart = 1\ntx = 4\nrx = 5\n", "Wire UART 1 to a computer")],
+)
+def test_a_serial_link_needs_no_wifi_and_is_told_of_the_bridge(
+    relay, tmp_path, monkeypatch, link, advice
+):
+    monkeypatch.setattr(install, "build_image", lambda _: {"wellhead/a.mpy": b"a"})
     relay.modules = tmp_path
-    assert "has no Wi-Fi" in flash_through(relay, file).stderr
-    small = Relay(micropython, relay.folder, "100K")
-    assert "and the agent needs" in flash_through(small, file).stderr
-    assert os.listdir(relay.folder) == []
+    file = device_file(tmp_path, "mqtt://127.0.0.1", '[link]\nvia = "serial"\n' + link)
+    done = flash_through(relay, file)
+    assert done.exit_code == 0 and advice in done.stdout, done.stderr
+    assert "the board itself" not in done.stderr
+
+
+@pytest.mark.parametrize("left", ["whole", "renaming", "half written"])
+def test_plans_of_an_earlier_release_are_upgraded(relay, file, monkeypatch, micropython, left):
+    monkeypatch.setattr(install, "build_image", lambda _: {"wellhead/a.mpy": b"a"})
+    (sample,) = ROOT.glob("tests/formats/v1/board.state/flash/plan-*")
+    old = sample.read_bytes()
+    new = upgraded(sample.name, old, probe(micropython, 400 << 10))
+    folder = relay.folder / read_board_config(file).settings["flash"]
+    folder.mkdir(parents=True)
+    (folder / (sample.name + ".new" * (left == "renaming"))).write_bytes(old)
+    if left == "half written":
+        (folder / (sample.name + ".new")).write_bytes(new[:-20])
+    for _ in range(2):
+        assert flash_through(relay, file).exit_code == 0
+        assert {path.name: path.read_bytes() for path in folder.iterdir()} == {sample.name: new}
 
 
 def test_the_board_is_found_by_its_usb_vendor(monkeypatch):

@@ -228,11 +228,11 @@ def test_wifi_is_tried_with_backoff_and_the_cause_is_told(board):
     assert board.value("time.now_us - machine.WDT.fed_us") < 200_000
 
 
-def test_a_picos_watchdog_is_fed_through_a_wait_but_not_for_ever(board):
-    board.start(COUNTER)
-    board.do(
-        "import wellhead.edge.micropython.watchdog as w;"
-        "w.sys = type('Sys', (), {'platform': 'rp2'}); time.dog = w.start()"
-    )
-    starved = "(time.run_to(time.now_us + 20_000_000), time.now_us - machine.WDT.fed_us > 8e6)[1]"
-    assert board.value(f"[machine.WDT.timeout_ms, {starved}, {starved}]") == [8000, False, True]
+def test_ctrl_c_puts_off_a_watchdog_that_cannot_be_stopped(board):
+    board.flash(COUNTER)
+    main = board.folder / "flash/main.py"
+    main.write_text(main.read_text() + "print(machine.WDT.timeout_ms)")
+    board.power_on()
+    assert board.value("machine.WDT.timeout_ms") == 30_000
+    assert board.process.communicate("")[0].split()[-1] == "86400000"
+    board.process = None

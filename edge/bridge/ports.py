@@ -39,9 +39,19 @@ class Finder:
         return sorted({path for path in found if os.path.realpath(path) not in named})
 
     def remember(self, name: str) -> None:
-        for port in list_ports.comports():
-            if port.vid and os.path.realpath(port.device) == os.path.realpath(name):
-                self._plugs[name] = _plug(port)
+        """This port is ours, under whatever name it has later."""
+        if plug := _plug_at(name):
+            self._plugs[name] = plug
+
+    def is_ours(self, name: str) -> bool:
+        return name in self.named or _plug_at(name) in self._plugs.values()
+
+
+def _plug_at(name: str) -> tuple[Any, ...] | None:
+    for port in list_ports.comports():
+        if port.vid and os.path.realpath(port.device) == os.path.realpath(name):
+            return _plug(port)
+    return None
 
 
 def _plug(port: Any) -> tuple[Any, ...]:

@@ -95,7 +95,7 @@ class Session:
 
     def broker(self, trouble: str | None, now_ms: int) -> list[Effect]:
         """The connection that `Connect` asked for is up and subscribed, or else why not."""
-        if self.board and (trouble is None or trouble != self._trouble):
+        if self.board:
             config = self.board.config
             broker = f"{config.host}:{config.port}"
             if trouble is None:
@@ -103,7 +103,10 @@ class Session:
                 self._said.clear()
                 self._effects.append(Say(f"{config.device}: connected to {broker}"))
             else:
-                self._complain(f"{config.device}: no broker at {broker}: {trouble}. Trying again")
+                line = f"{config.device}: no broker at {broker}: {trouble}. Trying again"
+                if line in self._said:  # each cause is told once in an outage
+                    return self.poll(now_ms)
+                self._complain(line)
             self._trouble, self._state_is_due = trouble, True
             self._lost += self._sender.clear()
             self._assembler.restart()
@@ -223,7 +226,12 @@ class Session:
     def _echoed(self, now_ms: int) -> None:
         """Python's prompt repeats what it is sent. Nobody can be using it, as we hold the port."""
         self._leave("its agent has stopped")
-        if self._is_ours and now_ms >= self._restart_ms:
+        if not self._is_ours:  # its main.py could be anything
+            self._complain(
+                f"the board on {self._port} is at Python's prompt. If it is one of these, "
+                "reset it or name it with --port"
+            )
+        elif now_ms >= self._restart_ms:
             self._restart_ms = now_ms + _RESTART_MS
             self._complain(f"the board on {self._port} is at Python's prompt. Restarting it")
             self._write(_RESTART, now_ms + _ASK_MS)

@@ -112,7 +112,7 @@ class Shell:
                     continue
                 if name in named:
                     self._finder.remember(name)
-                session = Session(name, self._boards, now_ms, name in named)
+                session = Session(name, self._boards, now_ms, self._finder.is_ours(name))
                 self._attached[name] = _Attached(port, session, now_ms)
 
     def _serve(self, name: str, now_ms: int) -> None:
@@ -157,6 +157,7 @@ class Shell:
             if its.link and its.session.board is board and not its.port.is_lost:
                 self._say(name, f"{other} and {name} both have `{device}`. Flash one as another")
                 return None
+        self._finder.remember(name)
         self._say(name, f"{device}: found on {name}", is_news=True)
         return Link(board.config, [topics.down(device)], (topics.up(device), will), self._ring)
 

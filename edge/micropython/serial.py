@@ -49,13 +49,11 @@ class Link:
         head = struct.pack(">BIB", packets.VERSION, limit, len(name))
         self._hello, self._tag = head + name + will, will[-4:]
         poller.register(self._port.stream, select.POLLIN)
-        self._print, news.tell = news.tell, self._tell
         news.say("link", "waiting for `wellhead bridge`")
+        news.tell = self._tell
 
     def _tell(self, text: str) -> None:
-        """`print` would cut into a packet, and would wait if the port is open but nobody reads."""
-        if not self._port.is_console:
-            self._print(text)
+        """`print` could cut into a packet, and would wait if USB is open but nobody reads."""
         self._agent.count("unsaid_lines", self._writer.note(text))
 
     def serve(self, tick_ms: int) -> None:
@@ -187,9 +185,9 @@ class Link:
             return port.pause_ms
         if not self._writer.is_busy:
             return _IDLE_MS
-        if tick_ms - self._writer.moved_ms > 500:  # nobody reads
-            return 100
-        return port.burst_bytes * 5000 // port.baud if port.baud else 2
+        least_ms = port.burst_bytes * 5000 // port.baud if port.baud else 2
+        # Ever less often, if nobody reads.
+        return max(least_ms, min(tick_ms - self._writer.moved_ms, 100))
 
     def close(self, tick_ms: int) -> None:
         self._port.close()

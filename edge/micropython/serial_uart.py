@@ -12,8 +12,6 @@ _LINE_BYTES = 256
 
 
 class Port:
-    is_console = False
-
     def __init__(self, options: "dict[str, Any]") -> None:
         self.baud = baud = options["baud"]
         self.burst_bytes = min(max(baud // 200, 256), 2048)  # 50 ms, to outlast a turn

@@ -24,7 +24,6 @@ _PADDING = memoryview(b"\r" * 63)
 
 
 class Port:
-    is_console = True
     pause_ms = 2
 
     def __init__(self, options: "dict[str, Any]") -> None:

@@ -17,7 +17,7 @@ HELD_BYTES = 259  # by an ESP32's console, which drops the rest
 
 
 class Port:
-    is_console, pause_ms, burst_bytes, stream = True, 2, 256, None
+    pause_ms, burst_bytes, stream = 2, 256, None
 
     def __init__(self, baud):
         self.baud, self.input, self.output = baud, b"", b""
@@ -43,9 +43,9 @@ class EchoBoard:
     def __init__(self, name="press-1", key=bytes(range(32)), boot=1, baud=0):
         self.settings = Settings(name, key, 192 << 10)
         self.up_topic, self.down_topic = topics.up(name), topics.down(name)
-        self.publisher, self.boot, self.tell = self, boot, None
+        self.publisher, self.boot, self.tell = self, boot, len
         self.state = {"online": False, "connections": 0}
-        self.messages = []
+        self.messages, self.said = [], None
         self.port = Port(baud)
         self.link = Link({}, self.port)
         self.link.attach(self, self, self)
@@ -82,7 +82,9 @@ class EchoBoard:
         return messages
 
     def say(self, subject, line):
-        self.tell(line)
+        if line != self.said:
+            self.said = line
+            self.tell(line)
 
     def release(self, *_):
         pass

@@ -20,8 +20,9 @@ from typer.testing import CliRunner
 
 from tests.conftest import missing
 from tests.edge.agent.bench import DEVICE, KEY
-from tests.edge.micropython.rig import Rig
+from tests.edge.micropython.rig import Rig, free_port
 from wellhead.cli.main import build
+from wellhead.cloud.operations import certificates
 from wellhead.edge.bridge.config import read_boards
 from wellhead.edge.bridge.ports import Finder
 from wellhead.edge.bridge.shell import Shell
@@ -96,10 +97,15 @@ class Site(Rig):
     def __init__(self, mosquitto, micropython, folder, stack):
         super().__init__(mosquitto, folder)
         self._micropython, self._stack = micropython, stack
-        self.heard, self.mark = [], 0
+        self.heard, self.mark, self._tls_port = [], 0, free_port()
+        certificates.issue(folder, ["127.0.0.1"])
 
     def start_broker(self):
-        super().start_broker(f"user root\nlog_dest file {self.folder}/broker.log\n")
+        super().start_broker(
+            f"user root\nlog_dest file {self.folder}/broker.log\n"
+            f"listener {self._tls_port} 127.0.0.1\n"
+            f"certfile {self.folder}/server.crt\nkeyfile {self.folder}/server.key\n"
+        )
         self.client.message_callback_add(topics.ALL_UP, self._note)
 
     def _note(self, client, _, message):
@@ -109,6 +115,9 @@ class Site(Rig):
 
     def file(self, name=DEVICE):
         rest = f'username = "{name}"\npassword = "secret"\n{SERIAL}'
+        if name == "pump":
+            broker = f"mqtts://127.0.0.1:{self._tls_port}"
+            return device_file(self.folder, name, broker, f'ca = "ca.crt"\n{rest}')
         return device_file(self.folder, name, f"mqtt://127.0.0.1:{self.port}", rest)
 
     def board(self, name, port):
@@ -228,7 +237,7 @@ def test_which_ports_are_asked(monkeypatch):
     named.remember("/ACM0")
     assert named.others() == []
     ports[0] = usb("/ACM2")
-    assert named.others() == ["/ACM2"]
+    assert named.others() == ["/ACM2"] and named.is_ours("/ACM2") and not named.is_ours("/ACM1")
 
 
 def invoke(*words):

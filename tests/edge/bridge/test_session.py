@@ -152,6 +152,7 @@ def test_the_board_knows_when_the_broker_is_away(online):
         online.run(3000)
         assert not online.board.state["online"]
     assert online.log.count("no broker at b:8883: it cannot be reached") == 1
+    assert online.log.count("says: not connected") == 2
     online.do(online.session.broker(None, online.now_ms))
     online.run(100)
     assert online.board.state["online"] and len(online.all(Connect)) == 1
@@ -260,4 +261,5 @@ def test_a_board_at_the_prompt_is_restarted_only_on_a_port_that_is_ours(wire, is
     session = Session("tty", wire.boards, 0, is_ours)
     (question,) = session.poll(0)
     effects = session.read(b">>> " + question.data, 10)
-    assert (Write(b"\x03\x04") in effects) == is_ours == bool(effects)
+    assert (Write(b"\x03\x04") in effects) == is_ours
+    assert any("at Python's prompt" in e.line for e in effects if isinstance(e, Say))

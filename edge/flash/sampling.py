@@ -10,9 +10,9 @@ _Options = dict[str, Any]
 FAST_HZ = 20  # from here on, the agent's loop cannot take the samples itself
 _TIMER_HZ, _TIMERS_HZ = 1000, 2000  # of one stream, and of all together
 _SLOWEST_FRAMES_HZ = 1000  # the ADC's divider stops at 733 Hz
-_RING_MS = 800
+_RING_MS = 4000  # outlasts a TLS handshake
 _SHORTEST_RING_MS = 200  # samples wait 100 ms to make a block, and then a flash write may come
-_RING_SHARE = 10  # of the heap
+_RING_SHARE = 12  # of the heap: on a Pico W, 0.8 s of 10 kHz
 _FASTEST_DMA_HZ = 400_000  # the ADC's 500,000 conversions a second, less room to catch up
 
 

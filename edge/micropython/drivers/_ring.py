@@ -128,7 +128,8 @@ class Sampled(Even):
         self._hertz = hertz = int(options["rate"])
         self.ring, ring.now_us = ring, options["now_us"]
         self.block_samples = min(options["block_samples"], hertz // 8)
-        self.samples = memoryview(array("H", range(max(self.block_samples, _SHORTEST_BLOCK))))
+        # With room for a read that comes late, which would else leave a short block behind.
+        self.samples = memoryview(array("H", range(self.block_samples * 9 // 8 + _SHORTEST_BLOCK)))
         self.counters: dict[str, int] = {}
         # One block serves every read: making one would cost more than copying its samples.
         self.block = Block(

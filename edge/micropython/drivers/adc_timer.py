@@ -90,10 +90,11 @@ class Input(Sampled):
 
     def copy(self, place: int, count: int, step: int) -> int:
         ring, samples = self.ring, self.samples
-        if step == 1 and not ring.missed[place]:
-            count = min(count, ring.frames - place)
-            if b"\1" not in ring.missed[place : place + count]:
-                samples[:count] = ring.readings[place : place + count]
+        if step == 1:
+            part = min(count, ring.frames - place)  # the rest is at the ring's start
+            if b"\1" not in ring.missed[place : place + part] + ring.missed[: count - part]:
+                samples[:part] = ring.readings[place : place + part]
+                samples[part:count] = ring.readings[: count - part]
                 return count
         is_gap, done = ring.missed[place], 0
         while done < count and ring.missed[place] == is_gap:

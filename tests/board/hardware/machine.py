@@ -3,7 +3,6 @@
 import time
 
 pins = {}
-ports = {}
 
 
 def reset():
@@ -40,24 +39,22 @@ class RTC:
 
 
 class Pin:
-    IN, OUT, PULL_UP, PULL_DOWN, IRQ_RISING, IRQ_FALLING = 0, 1, 1, 2, 8, 4
+    IN, OUT, PULL_UP, PULL_DOWN = 0, 1, 1, 2
 
     def __init__(self, number, mode=0, pull=0, value=None):
         if number == 47:
             raise ValueError("invalid pin")
         self.level = int(pull == 1) if value is None else value
-        self.handler = None
         pins[number] = self
 
-    def irq(self, handler, trigger=0, hard=False):
-        self.handler, self.trigger = handler, trigger
-
     def value(self, level=None):
-        if level is not None and level != self.level:
+        if level is not None:
             self.level = level
-            if self.handler and self.trigger & (8 if level else 4):
-                self.handler(self)
         return self.level
+
+
+class UART:
+    """Only imported."""
 
 
 class ADC:
@@ -66,28 +63,4 @@ class ADC:
 
     def read_u16(self):
         """A ramp, so that a sample tells when it was taken."""
-        return time.now_us // 100 & 0xFFFF
-
-
-class PWM:
-    def __init__(self, pin, freq, duty_u16):
-        pin.level, self.duty_u16 = duty_u16, pin.value
-
-
-class UART:
-    def __init__(self, number, **_):
-        self.incoming = self.written = b""
-        ports[number] = self
-
-    def any(self):
-        return len(self.incoming)
-
-    def read(self, most=1024):
-        data, self.incoming = self.incoming[:most], self.incoming[most:]
-        return data or None
-
-    def write(self, data):
-        self.written += data
-
-    def flush(self):
-        pass
+        return time.now_us // 100 << 4 & 0xFFFF

@@ -53,6 +53,7 @@ export class Usb extends RPUSBController {
     host.cdcSetControlLineState = () => (host.initialized = true);
     host.onDeviceConnected = () => this.update();
     this.resetDevice();
+    this.framesFrom = this.rp2040.clock.nanos + 11e6; // a host sends none until it has reset the bus
   }
 
   /** A Pico does not sense VBUS, so all that it sees is a bus that has gone quiet. */
@@ -71,7 +72,8 @@ export class Usb extends RPUSBController {
   }
 
   countFrames() {
-    if (this.host) this.sofFrameNumber = Math.floor(this.rp2040.clock.nanos / 1e6) % 2048;
+    const { nanos } = this.rp2040.clock;
+    if (this.host && nanos >= this.framesFrom) this.sofFrameNumber = Math.floor(nanos / 1e6) % 2048;
   }
 
   startFrame() {

@@ -36,13 +36,16 @@ class Port:
         self._readable.register(self.stream, select.POLLIN)
         self._writable.register(self._out, select.POLLOUT)
         self._stop: Any = None
+        self._memory: Any = None
         self.write = self._write_plainly
         if sys.platform == "rp2":
             from machine import mem32
 
             self._stop, self._memory = io.BytesIO(b"\n"), mem32
             self.write = self._write_chunks
-        self._frame = self._looked_us = self._awake_us = -1
+        self._frame = -1
+        self._looked_us: Any = -1
+        self._awake_us: Any = -1  # the bus had a frame after this; -1 if not lately
         self._typed = b""  # what has come outside the bridge's lines since the port was quiet
         self._inside = self._guarded = self._stalled = self._blocked = False
         self._read_ms = self._wrote_ms = self._waits = 0

@@ -9,6 +9,7 @@ from wellhead.cli.connect import (
     DataOptions,
     JsonOption,
     connect_group,
+    warn,
 )
 from wellhead.cli.output import (
     fail,
@@ -56,9 +57,15 @@ def alarms(
             span = {"since": time_ms("--since", since), "until": time_ms("--until", until)}
             counted = _figures(group, policy=policy, rule=rule, **span)
             return print_json(counted) if wants_json(as_json) else _print_figures(counted)
-        found = list(chain(*group.get("alarms", policy=policy, all=every).values()))
+        found = list(chain(*group.get("alarms", policy=policy, all=every, stale=True).values()))
         found.sort(key=lambda each: (_PRESSING.index(each["state"]), -each["changed_at"]))
-        _print([alarm for alarm in found if rule in (None, alarm["rule"])], as_json)
+        found = [alarm for alarm in found if rule in (None, alarm["rule"])]
+        _print([alarm for alarm in found if every or alarm["state"] != "normal"], as_json)
+        if unknown := [alarm for alarm in found if not every and alarm["state"] == "normal"]:
+            warn(
+                f"{len(unknown):,} that last were normal cannot be known now, the first since "
+                f"{unknown[0]['stale_reason']}; --all lists them"
+            )
 
 
 def _figures(group: "Group", **params: Any) -> dict[str, Any]:
@@ -160,7 +167,7 @@ def _state(alarm: dict[str, Any]) -> str:
         state += f" until {time_text(alarm['shelved']['until'])[:16]}Z by {alarm['shelved']['by']}"
     elif state == "acknowledged":
         state += f" by {alarm['acknowledged']['by']}"
-    return state + (" (stale)" if alarm["stale"] else "")
+    return state + (f" (stale; {alarm['stale_reason']})" if alarm["stale"] else "")
 
 
 def _print_figures(found: dict[str, Any]) -> None:

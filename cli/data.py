@@ -122,10 +122,8 @@ def export(
             lines = merging.lines(group, policy, name, **where)
         if not _print_lines(lines, format):
             _check_device(group, device)
-        for gap in [] if latest else merging.gaps(group, policy=policy, **where):
-            start, end = output.time_text(gap["from"]), output.time_text(gap["to"])
-            text = f"gap: {gap['device']} from {start} to {end} ({gap['reason']})"
-            print(output.printable(text), file=sys.stderr)
+        for gap in [] if latest else merging.gaps(group, policy=policy, rule=name, **where):
+            output.print_gap(gap)
 
 
 def query(

@@ -20,6 +20,7 @@ from wellhead.cli.keys import read_tags
 from wellhead.cli.output import fail, print_json, print_rows, print_table, printable, wants_json
 
 _FIRST_TABLE = re.compile(r"^[ \t]*\[", re.MULTILINE)
+_SHOWN_AS_STATUS = ("offline", "never seen", "revoked key")
 
 
 def enroll(
@@ -99,7 +100,7 @@ def unenroll(name: str, data: DataOptions = None, as_json: JsonOption = False) -
 
 
 def devices(data: DataOptions = None, as_json: JsonOption = False) -> None:
-    """Show each device: whether it is online, and what it runs against what it should."""
+    """Show each device: its health, and what it runs against what it should."""
     from wellhead.cloud import merging
 
     with connect_group(data) as group:
@@ -132,12 +133,19 @@ def _print_status(name: str, found: dict[str, Any]) -> None:
     print(f"{name}: {found['status']}. Broker: {found['broker']}.\n")
     for warning in found["warnings"]:
         print(printable(warning) + "\n")
+    if states := [f"{count:,} {state}" for state, count in found["devices"].items() if count]:
+        print(f"Devices: {', '.join(states)}.")
+        for kind, each in found["health"].items():
+            more = each["count"] - len(each["devices"])
+            names = ", ".join(each["devices"]) + (f" and {more:,} more" if more else "")
+            print(printable(f"  {kind}: {names}"))
+        print()
     counts = [{"counter": name, "count": count} for name, count in found["counters"].items()]
     print_table(counts, empty="Nothing counted yet.")
 
 
 def _device_row(device: dict[str, Any]) -> dict[str, Any]:
-    status = device["status"]
+    status, kinds = device["status"], (each["kind"] for each in device["health"]["reasons"])
     if device["revoked"]:
         status = "key revoked"
     elif device["last_seen"] is None:
@@ -149,6 +157,7 @@ def _device_row(device: dict[str, Any]) -> dict[str, Any]:
     return {
         "device": device["device"],
         "status": status,
+        "health": ", ".join(dict.fromkeys(kinds)) or "ok",
         "tags": " ".join(f"{key}={value}" for key, value in device["tags"].items()),
         "policies": ", ".join(_placement(*each) for each in device["policies"].items()),
         "backlog": device["backlog"] if device["online"] else None,
@@ -163,20 +172,20 @@ def _placement(policy: str, found: dict[str, Any]) -> str:
 
 
 def _notes(device: dict[str, Any]) -> list[str]:
-    notes = [
-        f"{policy} {found['state']}: {found['reason']}"
-        for policy, found in device["policies"].items()
-        if found["state"] in ("refused", "failed")
-    ]
+    reasons = device["health"]["reasons"]
+    notes = [each["text"] for each in reasons if each["kind"] not in _SHOWN_AS_STATUS]
+    if not device["online"]:  # its health has only what is known to be so now
+        notes += [
+            f"{policy} refused: {found['reason']}"
+            for policy, found in device["policies"].items()
+            if found["state"] == "refused"
+        ]
     notes += [f"{count} messages refused ({why})" for why, count in device["refused"].items()]
-    streams = (device["streams"] or {}) if device["online"] else {}
-    outputs = (device["outputs"] or {}) if device["online"] else {}
-    for name, found in outputs.items():
+    for name, found in (device["outputs"] or {}).items() if device["online"] else ():
         writer = f", driven by {found['policy']}.{found.get('rule')}" if found.get("policy") else ""
         value = "unknown" if found.get("value") is None else found["value"]
-        fault = f"; {found['fault']}" if found.get("fault") else ""
-        notes.append(f"output {name} is {value}{writer}{fault}")
-    return notes + [f"stream {name}: {s['fault']}" for name, s in streams.items() if s.get("fault")]
+        notes.append(f"output {name} is {value}{writer}")
+    return notes
 
 
 def _ago(ms: int) -> str:

@@ -31,6 +31,13 @@ def print_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, ensure_ascii=False) + "\n")
 
 
+def print_gap(gap: Row) -> None:
+    end = "now" if gap["open"] else time_text(gap["to"])
+    why = gap["reason"] + (f": {gap['detail']}" if gap["detail"] else "")
+    text = f"gap: {gap['device']} from {time_text(gap['from'])} to {end} ({why})"
+    print(printable(text), file=sys.stderr)
+
+
 def print_rows(
     rows: Iterable[Row],
     as_json: bool = False,

@@ -19,7 +19,7 @@ from wellhead.cli.connect import (
     connect_group,
     split_name,
 )
-from wellhead.cli.output import fail, printable, time_text
+from wellhead.cli.output import fail, print_gap, printable
 from wellhead.cli.sending import settled
 from wellhead.cloud.errors import RefusedError
 from wellhead.cloud.outlets.spreadsheet import csv_pages
@@ -86,8 +86,7 @@ def record(
         else:
             file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows())
         for gap in merging.gaps(group, policy=sources[0].policy, device=device, since=started_ms):
-            span = f"from {time_text(gap['from'])} to {time_text(gap['to'])}"
-            print(printable(f"gap: {gap['device']} {span} ({gap['reason']})"), file=sys.stderr)
+            print_gap(gap)
     print(f"Recorded {saved:,} rows" + (f" in {out}." if out else "."), file=sys.stderr)
     if not saved:
         raise SystemExit(1)

@@ -15,9 +15,10 @@ from wellhead.protocol.series import Result, Series
 
 # Constant columns cost no bytes, so a frame's size alone does not bound what it unpacks to.
 MAX_VALUES = 2_000_000
-MAX_GAPS = 1000  # a device joins those of one reason, so it sends a few
+MAX_GAPS = 1000
 _VALUE_BYTES = 32  # a text, a list or a record counts as one more value for each of these
 _MAX_REASON_CHARS = 64
+_MAX_DETAIL_CHARS = 200
 _MAX_NESTING = 5
 _MAX_TIME = 1 << 62
 _NUMERIC = (columns.INTEGERS, columns.STEPS, columns.DECIMALS, columns.FLOATS)
@@ -40,6 +41,13 @@ class Gap:
     from_us: int | None
     to_us: int
     results: int | None
+    stream: str | None = None  # these four narrow what it hit
+    fields: list[str] | None = None
+    policy: str | None = None
+    rules: list[str] | None = None
+    detail: str | None = None
+    is_open: bool = False
+    is_reversed: bool = False  # its start was dated after its end, by another boot's clock
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,12 @@ class Frame:
             return [gap for gap in self.gaps if gap.reason != "outbox" or self.seq == 1]
         if any(gap.reason == "outbox" for gap in self.gaps):
             return self.gaps
-        return [*self.gaps, Gap("missing", None, self.progress_us, None)]
+        return [*self.gaps, Gap("missing", None, self.first_us, None)]
+
+    @property
+    def first_us(self) -> int:
+        """The device's clock at the first result, or the progress if there is none."""
+        return min([self.progress_us, *(part.results[0][2] for part in self.parts if part.results)])
 
 
 def read_frame(message: dict[str, Any]) -> Frame:
@@ -114,16 +127,31 @@ def check_heartbeat(message: dict[str, Any]) -> None:
         fields = stream.get("fields")
         if fields is not None and not (type(fields) is list and _all(str, fields)):
             raise Refused("malformed", "a stream's fields are not a list of names")
+        _allow(stream, fault=str, since=int, dead=list)
+        if not _all(str, stream.get("dead") or ()):
+            raise Refused("malformed", "a stream's dead fields are not a list of names")
+    _allow(message, disk=str, outputs=dict, backlog=int)
+    for output in (message.get("outputs") or {}).values():
+        require(output, ())
     for plan in message["plans"].values():
         require(plan, (("generation", int), ("leases", dict), ("counters", dict)))
         if plan.get("refused") is not None:
             require(plan["refused"], (("generation", int), ("reason", str)))
+        _allow(plan, failed=str, slow=dict, alarms=dict)
+        slow, alarms = plan.get("slow") or {}, plan.get("alarms") or {}
+        if not (_all(str, [*slow, *slow.values(), *alarms]) and _all(int, alarms.values())):
+            raise Refused("malformed", "a plan's slow rules or alarms have the wrong type")
     names = [*message["streams"], *message["plans"], *message["counters"]]
     if not _all(str, names) or not _all(int, message["counters"].values()):
         raise Refused("malformed", "a heartbeat's names or counters have the wrong type")
 
 
 _BAD_DATA = (ValueError, TypeError, LookupError, AttributeError, OverflowError, struct.error)
+
+
+def _allow(found: dict[str, Any], **kinds: type) -> None:
+    """These keys may be absent or null."""
+    require(found, tuple(item for item in kinds.items() if found.get(item[0]) is not None))
 
 
 def _all(kind: type, values: Any) -> bool:
@@ -149,15 +177,38 @@ def _time(value: Any) -> int:
 
 
 def _gap(gap: dict[str, Any]) -> Gap:
-    start, end, count = gap.get("from"), _time(gap["to"]), gap.get("results")
-    if start is not None:  # a device may restart on a clock that is behind its last one
-        start, end = sorted((_time(start), end))
+    start, count, is_open = gap.get("from"), gap.get("results"), gap.get("open") is True
+    end = _time(start if is_open and gap.get("to") is None else gap["to"])
+    # A device may restart on a clock that is behind its last one.
+    is_reversed = start is not None and _time(start) > end
+    if is_reversed:
+        start, end = (start if is_open else end), _time(start)
+    detail = gap.get("detail")
     return Gap(
         reason=str(gap["reason"])[:_MAX_REASON_CHARS],
         from_us=start,
         to_us=end,
         results=None if count is None else _count(count),
+        stream=_name(gap.get("stream")),
+        fields=_names(gap.get("fields")),
+        policy=_name(gap.get("policy")),
+        rules=_names(gap.get("rules")),
+        detail=None if detail is None else str(detail)[:_MAX_DETAIL_CHARS],
+        is_open=is_open,
+        is_reversed=is_reversed,
     )
+
+
+def _name(value: Any) -> str | None:
+    if value is not None and type(value) is not str:
+        raise ValueError("a gap's stream or policy is not a name")
+    return value
+
+
+def _names(value: Any) -> list[str] | None:
+    if value is not None and not (type(value) is list and _all(str, value)):
+        raise ValueError("a gap's fields or rules are not a list of names")
+    return None if value is None else sorted(value)
 
 
 def _unpack(packed: Any, shift: int, step: int, room: int) -> tuple[Sequence[Result], int]:

@@ -6,14 +6,17 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from wellhead.cloud.language import Policy
+from wellhead.cloud.language.layout import Place
 from wellhead.cloud.language.model import Step
 from wellhead.cloud.storage.chunks import Chunk, Record, unpack
 from wellhead.protocol import rows
+from wellhead.protocol.alarms import digest
 
 MAX_ALARMS = 50_000
 _RAISING = ("alarm", "silent")
 _ACTIONS = ("store", "publish", "post", "actuate")
 _KEEPING = (*_RAISING, *_ACTIONS, "set", "map", "by", "merge", "hold", "reorder")
+_DELAYING = ("hold", "reorder")
 _THINNING = ("filter", "take", "dedupe", "report", "pace")  # `pace` may swap a raise and its end
 
 
@@ -21,6 +24,7 @@ class AlarmRule(NamedTuple):
     key: tuple[str, ...]  # as at the `alarm` stage: a later `by all` does not merge alarms
     follows: bool  # every change is stored; else a row says only that the alarm was raised
     clears: bool = True  # some of its rows may be clearings
+    origin: str | None = None  # the rule whose digest on a device is that of these alarms
 
 
 @dataclass
@@ -51,30 +55,69 @@ class AlarmBoard:
 
     def __init__(self) -> None:
         self.alarms: dict[str, Alarm] = {}
+        self.unsure: set[str] = set()  # those whose state may not be the device's
         self._rules: dict[str, dict[str, AlarmRule]] = {}
+        self._by_device: dict[str, dict[str, Alarm]] = {}
+        self._digests: dict[str, dict[tuple[str, str], int]] = {}
 
     def rules(self, policy: str) -> dict[str, AlarmRule]:
         return self._rules.get(policy, {})
 
     def follow(self, name: str, policy: Policy | None) -> None:
-        """Take a policy's newest version, or its removal. Alarms that it has no more go."""
-        rules = self._rules[name] = alarm_rules(policy) if policy else {}
-        self.alarms = {
-            found: alarm
-            for found, alarm in self.alarms.items()
-            if alarm.policy != name
-            or (alarm.rule in rules and set(rules[alarm.rule].key) == alarm.key.keys())
-        }
+        """Take a policy's newest version. Alarms that it has no more go.
+
+        A removed policy is followed until no device holds it, since it may be pushed again.
+        """
+        self._rules.pop(name, None)
+        self._digests.clear()
+        if policy:
+            self._rules[name] = alarm_rules(policy)
+        rules = self.rules(name)
+        for found, alarm in list(self.alarms.items()):
+            is_kept = alarm.rule in rules and set(rules[alarm.rule].key) == alarm.key.keys()
+            if alarm.policy == name and not is_kept:
+                self._remove(found)
 
     def forget(self, device: str) -> None:
-        self.alarms = {k: a for k, a in self.alarms.items() if a.key.get("device") != device}
+        for found in list(self._by_device.get(device, ())):
+            self._remove(found)
+
+    def of_device(self, device: str) -> Iterable[Alarm]:
+        return self._by_device.get(device, {}).values()
+
+    def digest(self, device: str, policy: str, rule: str) -> int:
+        """Of its active alarms, as the device would work it out."""
+        known = self._digests.setdefault(device, {})
+        if (policy, rule) not in known:
+            alarms = self._of_rule(device, policy, rule).values()
+            known[policy, rule] = digest(self._key(each) for each in alarms if each.active)
+        return known[policy, rule]
+
+    def doubt(self, device: str) -> None:
+        """Until the device tells each again, or its digest agrees."""
+        for found, alarm in self._by_device.get(device, {}).items():
+            if self.rules(alarm.policy)[alarm.rule].origin:
+                self.unsure.add(found)
+
+    def has_unsure(self, device: str, policy: str, rule: str) -> bool:
+        return bool(self.unsure) and not self.unsure.isdisjoint(self._of_rule(device, policy, rule))
+
+    def compared(self, device: str, policy: str, rule: str, difference: int) -> None:
+        """`difference` is the xor of the two digests, which is one key's if only that differs."""
+        alarms = self._of_rule(device, policy, rule)
+        alone = [k for k, alarm in alarms.items() if digest([self._key(alarm)]) == difference]
+        self.unsure.difference_update(alarms)
+        self.unsure.update((alone or alarms) if difference else ())
 
     def take_out(self, is_leaving: Callable[[Any], bool]) -> dict[str, Alarm]:
         leaving = [k for k, alarm in self.alarms.items() if is_leaving(alarm.key.get("device"))]
-        return {found: self.alarms.pop(found) for found in leaving}
+        return {found: self._remove(found) for found in leaving}
 
-    def put_in(self, alarms: dict[str, Alarm]) -> None:
-        self.alarms |= {k: a for k, a in alarms.items() if a.rule in self.rules(a.policy)}
+    def put_in(self, alarms: dict[str, Alarm], unsure: Iterable[str]) -> None:
+        for found, alarm in alarms.items():
+            if alarm.rule in self.rules(alarm.policy):
+                self._add(found, alarm)
+        self.unsure |= self.alarms.keys() & alarms.keys() & set(unsure)
 
     def take(self, chunks: Iterable[Chunk], now_us: int) -> int:
         """Returns how many rows found no room on the board."""
@@ -89,8 +132,32 @@ class AlarmBoard:
     def snapshot(self) -> dict[str, Any]:
         return {found: vars(alarm) for found, alarm in self.alarms.items()}
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.alarms = {found: Alarm(**fields) for found, fields in saved.items()}
+    def restore(self, saved: dict[str, Any], unsure: Iterable[str]) -> None:
+        self.put_in({found: Alarm(**fields) for found, fields in saved.items()}, unsure)
+
+    def _of_rule(self, device: str, policy: str, rule: str) -> dict[str, Alarm]:
+        alarms = self._by_device.get(device, {}).items()
+        return {k: a for k, a in alarms if (a.policy, a.rule) == (policy, rule)}
+
+    def _key(self, alarm: Alarm) -> list[Any]:
+        return [alarm.key.get(field) for field in self.rules(alarm.policy)[alarm.rule].key]
+
+    def _add(self, found: str, alarm: Alarm) -> Alarm:
+        self.alarms[found] = alarm
+        if type(device := alarm.key.get("device")) is str:
+            self._by_device.setdefault(device, {})[found] = alarm
+            self._digests.pop(device, None)
+        return alarm
+
+    def _remove(self, found: str) -> Alarm:
+        alarm = self.alarms.pop(found)
+        self.unsure.discard(found)
+        if type(device := alarm.key.get("device")) is str:
+            del self._by_device[device][found]
+            self._digests.pop(device, None)
+            if not self._by_device[device]:
+                del self._by_device[device]
+        return alarm
 
     def _take(
         self, policy: str, name: str, rule: AlarmRule, t: int, record: Record, now_us: int
@@ -102,7 +169,10 @@ class AlarmBoard:
         if alarm is None:
             if len(self.alarms) >= MAX_ALARMS and not (active and self._make_room(now_us)):
                 return not active
-            alarm = self.alarms[found] = Alarm(policy, name, key)
+            alarm = self._add(found, Alarm(policy, name, key))
+        self.unsure.discard(found)
+        if type(device := key.get("device")) is str:
+            self._digests.pop(device, None)
         if active and not alarm.active:
             alarm.raised_us, alarm.acknowledged = t, None
         alarm.active = None if active and not rule.follows else active
@@ -111,7 +181,7 @@ class AlarmBoard:
 
     def _make_room(self, now_us: int) -> bool:
         quiet = next((k for k, a in self.alarms.items() if a.state(now_us) == "normal"), None)
-        return quiet is not None and bool(self.alarms.pop(quiet))
+        return quiet is not None and bool(self._remove(quiet))
 
 
 def is_raise(record: Record) -> bool:
@@ -130,19 +200,23 @@ def alarm_rules(policy: Policy) -> dict[str, AlarmRule]:
     """
     found: dict[str, AlarmRule] = {}
     at_end: dict[str, tuple[AlarmRule | None, set[str]]] = {}
+    on_device = {id(each.step) for each in policy.planner.placements if each.place is Place.DEVICE}
     for flow in policy.planner.policy.flows.values():
+        alarms = [step for step in flow.steps if step.op == "alarm" and id(step) in on_device]
         rule, stored_by = at_end.get(flow.source, (None, set()))
         for step in flow.steps:
             if step.op in _RAISING:
                 # When a `while` ends, its alarms go without being cleared.
                 rule, stored_by = AlarmRule(step.after.key, follows=flow.gate is None), set()
+                if len(alarms) == 1 and alarms[0] is step:
+                    rule = rule._replace(origin=flow.label)
             elif step.node.kind == "merge":
                 other, others_stored_by = at_end.get(step.side or "", (None, set()))
                 rule, stored_by = _merged(rule, other), stored_by | others_stored_by
             rule = rule and _through(rule, step)
             if rule and step.node.kind == "store":
                 found = {name: each for name, each in found.items() if name not in stored_by}
-                found[flow.label] = rule
+                found[flow.label] = rule if rule.follows else rule._replace(origin=None)
                 rule, stored_by = (None, set()) if rule.follows else (rule, {flow.label})
         at_end[flow.name] = rule, stored_by
     return found
@@ -160,8 +234,16 @@ def _through(rule: AlarmRule, step: Step) -> AlarmRule | None:
         return None
     if rule.clears and not step.after.has("active"):
         return None  # raises and clearings can no longer be told apart
+    if step.node.kind in _DELAYING or not {"active", *rule.key}.isdisjoint(_rewritten(step)):
+        rule = rule._replace(origin=None)
     if not all(map(step.after.has, rule.key)):
         rule = rule._replace(key=step.after.key, follows=False)
     if step.op == "filter" and "active" in step.uses.named:
         return rule._replace(follows=False, clears=False)
     return rule._replace(follows=False) if step.node.kind in _THINNING else rule
+
+
+def _rewritten(step: Step) -> list[str]:
+    if step.op == "alarm":
+        return []
+    return [name for name, value in step.writes.items() if value != ["field", name]]

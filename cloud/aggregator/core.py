@@ -15,6 +15,7 @@ import cbor2
 
 from wellhead.cloud.aggregator.admission import Admitted, admit_device, admit_policy
 from wellhead.cloud.aggregator.canary import Canaries
+from wellhead.cloud.aggregator.currency import Currency, marks
 from wellhead.cloud.aggregator.deployment import Compiler, Deployment
 from wellhead.cloud.aggregator.devices import Contact
 from wellhead.cloud.aggregator.downlink import Downlink, Message
@@ -157,8 +158,10 @@ class Aggregator:
         tags = admit_device(name, tags)
         self.ledger.check_owned(name)
         if name in self.ledger.devices and replace:
-            self.unenroll(name, who, now)
-        elif name in self.ledger.devices:
+            self._record("replace", now, name, tags, self._random_bytes(16), who)
+            self._forget(name)
+            return self.ledger.devices[name].key(self._root_key)
+        if name in self.ledger.devices:
             raise ConflictError(
                 f"a device called `{name}` is already enrolled; `wellhead enroll --replace` "
                 "gives the name a new key, and the old file stops working"
@@ -169,9 +172,7 @@ class Aggregator:
     def unenroll(self, name: str, who: str, now: Moment) -> None:
         self.ledger.device(name)
         self._record("unenroll", now, name, who)
-        self._uplink.forget(name)
-        self.downlink.contacts.pop(name, None)
-        self._journal.next.acks = {k: v for k, v in self._journal.next.acks.items() if k[0] != name}
+        self._forget(name)
 
     def rotate_key(self, name: str, who: str, now: Moment) -> bytes:
         """Unlike a new enrolment, this keeps the device's state and its place in its frames."""
@@ -297,12 +298,17 @@ class Aggregator:
         try:
             if ask:
                 return ask(deployment.hub, args)
-            found = deployment.hub.query(name, args)
+            found = deployment.hub.query(name, args, self.marker(deployment.hub, name))
         except ValueError as error:
             raise RefusedError(str(error)) from None
         except Exception as error:  # from a plug-in; a query changes nothing, so the policy goes on
             raise RefusedError(f"`{name}` failed: {error!r}") from None
         return [{"_rule": name, **row} for row in found]
+
+    def marker(self, hub: Hub, query: str) -> Callable[[int, dict[str, Any]], dict[str, Any]]:
+        """Gives what a row of the query's answer carries if it is not current."""
+        currency, source = Currency(self), hub.policy.planner.policy.queries[query].source
+        return lambda t, record: marks(currency.of_flow(hub, source, t, record))
 
     def deployment(self, name: str) -> Deployment:
         return self.ledger.deployment(name)
@@ -339,10 +345,18 @@ class Aggregator:
             "canary": self.canaries.view(self.deployment(policy.name)),
         }
 
+    def _forget(self, name: str) -> None:
+        self._uplink.forget(name)
+        self.downlink.contacts.pop(name, None)
+        self.downlink.twins.forget(name)
+        self.downlink.wrong_keys.discard(name)
+        self._journal.next.acks = {k: v for k, v in self._journal.next.acks.items() if k[0] != name}
+
     def _rekey(self, name: str, revoked: bool, who: str, now: Moment) -> None:
         self.ledger.device(name)
         self._record("rekey", now, name, self._random_bytes(16), revoked, who)
         self._uplink.forget(name)
+        self.downlink.twins.forget(name)
 
     def _remove_expired(self, now: Moment) -> bool:
         expired = [

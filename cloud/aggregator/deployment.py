@@ -10,6 +10,7 @@ import cbor2
 from wellhead.cloud.aggregator.overruns import REASON, Steps
 from wellhead.cloud.errors import ConflictError
 from wellhead.cloud.hub import Hub
+from wellhead.cloud.hub.lineage import Lineages
 from wellhead.cloud.language import Policy
 from wellhead.cloud.storage.chunks import Chunk, Event, Record, Rule, chunk_of_columns, make_chunks
 from wellhead.protocol.series import Series
@@ -81,6 +82,10 @@ class Deployment:
     @property
     def watched(self) -> Canary | None:
         return self.canary if self.canary and self.canary.state == "watching" else None
+
+    def lineages(self, digest: str) -> Lineages:
+        runtime = self.hub.versions.get(digest) if self.hub else None
+        return runtime.lineages if runtime else Lineages(self.versions[digest])
 
     def refuse_during_canary(self) -> None:
         if self.watched:

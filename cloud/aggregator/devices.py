@@ -92,6 +92,10 @@ class Session:
     sent_ms: dict[tuple[str, str], int] = field(default_factory=dict)  # (type, policy) -> when
     leaving: set[tuple[str, str]] = field(default_factory=set)  # versions it has stopped running
     unsendable: dict[str, str] = field(default_factory=dict)  # policy -> why its plan stays here
+    mended: list[Any] = field(default_factory=list)  # faults that its heartbeats no longer report
+    mended_us: int = 0  # since when
+    lagging_ms: int | None = None  # since when its progress has been old
+    restating: dict[str, int] = field(default_factory=dict)  # policy -> the question's id
 
 
 def masked_key(root_key: bytes, name: str, salt: bytes, mask: bytes) -> bytes:

@@ -5,6 +5,7 @@ from typing import Any
 
 from wellhead.cloud.aggregator.devices import Contact, Session
 from wellhead.cloud.aggregator.moment import Moment
+from wellhead.cloud.aggregator.twins import Twins
 from wellhead.protocol import envelope, messages, topics
 
 Message = tuple[str, bytes]  # topic, payload
@@ -16,6 +17,8 @@ class Downlink:
     def __init__(self) -> None:
         self.contacts: dict[str, Contact] = {}
         self.sessions: dict[str, Session] = {}
+        self.twins = Twins()
+        self.wrong_keys: set[str] = set()  # devices that have signed badly since they were heard
         self.messages: list[Message] = []
         self.on_answer: Callable[[str, dict[str, Any]], None] = lambda device, message: None
 

@@ -8,6 +8,7 @@ import cbor2
 from wellhead.cloud.aggregator.deployment import Publication
 from wellhead.cloud.aggregator.ledger import Ledger
 from wellhead.cloud.aggregator.moment import Moment
+from wellhead.cloud.hub.runtime import AHEAD_US
 from wellhead.cloud.storage.chunks import Outcome
 from wellhead.protocol.reader import Frame
 
@@ -55,12 +56,12 @@ class Journal:
             commit.has_news = True
         commit.entries.append(entry)
         commit.size_bytes += len(entry) + _OVERHEAD_BYTES * (1 + len(publications))
-        commit.has_news |= kind != "tick" or bool(outcome.chunks or publications)
+        commit.has_news |= kind != "tick" or bool(outcome.chunks or outcome.gaps or publications)
         commit.has_news |= self.ledger.outside.posts_queued != posts_before
         if not outcome.is_empty:
             commit.outcomes.append(outcome)
             commit.size_bytes += sum(len(c.data) + _OVERHEAD_BYTES for c in outcome.chunks)
-        if publications and frame and now.us - frame.progress_us > _STALE_US:
+        if publications and frame and not -AHEAD_US <= now.us - frame.progress_us <= _STALE_US:
             self.ledger.counters["not published: from a backlog"] += len(publications)
         else:
             commit.publications += publications

@@ -12,8 +12,10 @@ from wellhead.cloud.aggregator.alarms import AlarmBoard
 from wellhead.cloud.aggregator.amendments import Amendments
 from wellhead.cloud.aggregator.deployment import Compiler, Deployment, Publication
 from wellhead.cloud.aggregator.devices import Device, Order, remember
+from wellhead.cloud.aggregator.losses import Losses
 from wellhead.cloud.aggregator.overruns import Steps
 from wellhead.cloud.aggregator.pushes import Pushes
+from wellhead.cloud.aggregator.standing import Standings
 from wellhead.cloud.aggregator.transit import Transit
 from wellhead.cloud.aggregator.versions import Versions
 from wellhead.cloud.cluster.handoff import Handoff
@@ -37,6 +39,8 @@ class Ledger:
         self.deployments: dict[str, Deployment] = {}
         self.versions: dict[str, Versions] = {}
         self.board = AlarmBoard()
+        self.standings = Standings(self)
+        self.losses = Losses(self)
         self.steps = Steps()
         self.counters: Counter[str] = Counter()
         self.outside = Accounts(self.deployments, self.counters, self.post)
@@ -50,6 +54,8 @@ class Ledger:
         self._kinds: dict[str, Callable[..., None]] = {
             "enroll": self._enroll,
             "unenroll": self._unenroll,
+            "replace": self._replace,
+            **self.standings.kinds,
             "announce": self._announce,
             "presence": self._presence,
             "shards": self._shards,
@@ -86,7 +92,10 @@ class Ledger:
         if self.handoff.folder:
             self.handoff.collect()
         publications: list[Publication] = []
+        if self.losses.stopped:
+            self.losses.end_stops()
         for deployment in self.deployments.values():
+            self.losses.follow(deployment)
             outcome.chunks += deployment.chunks
             publications += () if deployment.removed else deployment.publications
             if deployment.posts and not deployment.removed:
@@ -96,8 +105,13 @@ class Ledger:
             self.counters["alarms stored but not on the board: too many"] += dropped
         return outcome, publications
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it owns every shard."""
+        return len(self.shards) == len(ALL)
+
     def owns(self, device: str) -> bool:
-        return len(self.shards) == len(ALL) or shard(device) in self.shards
+        return self.is_whole or shard(device) in self.shards
 
     def check_owned(self, device: str) -> None:
         if device.isprintable() and not self.owns(device):
@@ -144,6 +158,9 @@ class Ledger:
             "counters": dict(self.counters),
             "versions": {name: each.snapshot() for name, each in self.versions.items()},
             "alarms": self.board.snapshot(),
+            "unsure": sorted(self.board.unsure),
+            "standings": self.standings.snapshot(),
+            "stopped": self.losses.stopped,
             "outside": self.outside.snapshot(),
             "cluster": self.handoff.snapshot(),
             "shards": sorted(self.shards),
@@ -167,8 +184,10 @@ class Ledger:
             self.versions[name] = Versions(name)
             self.versions[name].restore(versions)
         for name, deployment in self.deployments.items():
-            self.board.follow(name, None if deployment.removed else deployment.policy)
-        self.board.restore(saved["alarms"])
+            self.board.follow(name, deployment.policy)
+        self.board.restore(saved["alarms"], saved.get("unsure", ()))
+        self.standings.restore(saved.get("standings", {}))
+        self.losses.stopped = {name: Gap(*gap) for name, gap in saved.get("stopped", {}).items()}
 
     def _shards(self, shards: list[int], who: str) -> None:
         self.shards = frozenset(shards)
@@ -176,18 +195,33 @@ class Ledger:
 
     def _enroll(self, name: str, tags: dict[str, Any], salt: bytes, who: str) -> None:
         self.devices[name] = Device(name, tags, salt, who, self.now_us)
+        self.standings.enroll(self.devices[name])
         self.note(who, "enroll", f"Enrolled {name}", device=name)
         for deployment in self.deployments.values():
             deployment.use(lambda hub: hub.set_device(name, tags))
 
     def _unenroll(self, name: str, who: str) -> None:
-        del self.devices[name]
+        self.losses.close_all(self.devices[name])
+        self.standings.unenroll(self.devices.pop(name))
         self.board.forget(name)
         self.note(who, "unenroll", f"Unenrolled {name}", device=name)
         for deployment in list(self.deployments.values()):
             deployment.refusals.pop(name, None)
             deployment.use(lambda hub: hub.remove_device(name))
             self.pushes.retire(deployment)
+
+    def _replace(self, name: str, tags: dict[str, Any], salt: bytes, who: str) -> None:
+        """It may be the same machine, with its outbox and its alarms, or a new one with neither."""
+        device, standing = self.devices[name], self.standings.of(name)
+        device.tags, device.salt, device.mask, device.revoked = tags, salt, b"", False
+        device.enrolled_by, device.enrolled_us = who, self.now_us
+        device.streams, device.online, device.caught_up = None, False, False
+        standing.faults = []
+        self.note(who, "unenroll", f"Unenrolled {name}", device=name)
+        self.note(who, "enroll", f"Enrolled {name}", device=name)
+        for deployment in self.deployments.values():
+            deployment.use(lambda hub: hub.remove_device(name))
+            self.pushes.introduce(deployment, device, is_new=True)
 
     def _rekey(self, name: str, salt: bytes, revoked: bool, who: str) -> None:
         device = self.devices[name]
@@ -212,6 +246,8 @@ class Ledger:
         device = self.devices[name]
         device.orders[policy] = given = Order(*order)
         device.generation = given.generation
+        if given.digest is not None and policy not in device.holds:
+            self.standings.of(name).awaited[policy] = self.now_us
         if given.digest is not None and given.digest not in device.holds.get(policy, ()):
             device.holds.setdefault(policy, []).append(given.digest)
 
@@ -220,19 +256,14 @@ class Ledger:
         holds[policy].remove(digest)
         if not holds[policy]:
             del holds[policy]
+            self.standings.forget_policy(name, policy)
         if policy in self.deployments:
             self.pushes.retire(self.deployments[policy])
 
     def _frame(self, name: str, message: dict[str, Any], frame: Frame | None = None) -> None:
         """The log holds only `message`; a live caller has unpacked it already."""
-        frame = frame or read_frame(message)
         device = self.devices[name]
-        since_us = device.enrolled_us if device.progress_us is None else device.progress_us
-        last_seq = device.taken.get(frame.origin, 0)
-        for gap in frame.losses(last_seq):
-            from_us = min(since_us, gap.to_us) if gap.from_us is None else gap.from_us
-            results = gap.results if 0 <= (gap.results or 0) < 1 << 63 else None
-            self._lose(device, Gap(name, None, from_us, gap.to_us, results, gap.reason[:64]))
+        frame = self.losses.take(device, message, frame or read_frame(message))
         remember(device.taken, frame.origin, frame.seq)
         device.progress_us = frame.progress_us
         self.counters["frames"] += 1
@@ -240,7 +271,7 @@ class Ledger:
             reason = self._deliver(name, part, frame.progress_us)
             if reason and part.results:
                 times = [result[1] for result in part.results]
-                self._lose(
+                self.losses.lose(
                     device, Gap(name, part.policy, min(times), max(times), len(times), reason)
                 )
 
@@ -275,8 +306,3 @@ class Ledger:
         device: str | None = None,
     ) -> None:
         self.outcome.changes.append(Change(who, action, summary, policy, device))
-
-    def _lose(self, device: Device, gap: Gap) -> None:
-        device.gaps += 1
-        self.counters[f"gaps: {gap.reason}" if gap.policy else "gaps: on a device"] += 1
-        self.outcome.gaps.append(gap)

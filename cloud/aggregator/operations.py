@@ -91,6 +91,7 @@ class Operations:
         self._record("note", now, who, action, summary)
 
     def _alarm(self, alarm_id: str) -> Alarm:
-        if alarm_id not in self._ledger.board.alarms:
+        found = self._ledger.board.alarms.get(alarm_id)
+        if found is None or self._ledger.deployments[found.policy].removed:
             raise UnknownNameError("alarm", alarm_id, list(self._ledger.board.alarms)[:100])
-        return self._ledger.board.alarms[alarm_id]
+        return found

@@ -114,7 +114,6 @@ class Pushes:
         if self._ledger.deployments[name].expires_us and len(self._ledger.versions[name].kept) == 1:
             del self._ledger.versions[name]
         self._ledger.deployments[name].expires_us = None
-        self._ledger.board.follow(name, None)
         self._ledger.note(who, "remove", f"Removed {name}" + (reason and f": {reason}"), name)
         self._ledger.deployments[name].removed = True
         self._ledger.outside.follow(self._ledger.deployments[name], self._ledger.now_us)
@@ -134,6 +133,10 @@ class Pushes:
                     )
 
         deployment.use(introduce)
+        if is_new:
+            self._ledger.standings.tell(device.name, [deployment])
+        if is_new and deployment.name in device.holds:  # its conditions have forgotten them
+            self._ledger.standings.want_restated(device.name, deployment.name)
 
     def retire(self, deployment: Deployment) -> None:
         """Let go of the versions whose frames can no longer arrive."""
@@ -148,3 +151,4 @@ class Pushes:
                 deployment.retire(digest)
         if deployment.removed and not any(map(is_held, deployment.versions)):
             del self._ledger.deployments[deployment.name]
+            self._ledger.board.follow(deployment.name, None)

@@ -86,6 +86,9 @@ class Transit:
     def _release(self, shards: list[int], to: str, keeps_logins: bool, who: str) -> None:
         ledger, numbers = self._ledger, frozenset(shards)
         is_leaving: Chosen = cache(lambda name: type(name) is str and shard(name) in numbers)
+        for name in filter(is_leaving, ledger.devices):
+            ledger.losses.pause(ledger.devices[name])
+        unsure = sorted(ledger.board.unsure)
         devices = [ledger.devices.pop(name) for name in list(ledger.devices) if is_leaving(name)]
         policies = {}
         for deployment in list(ledger.deployments.values()):
@@ -99,6 +102,8 @@ class Transit:
             "devices": [vars(device) for device in devices],
             "policies": policies,
             "alarms": {k: vars(alarm) for k, alarm in ledger.board.take_out(is_leaving).items()},
+            "unsure": unsure,
+            "standings": ledger.standings.take_out(is_leaving),
             "notes": self.crossing.hand_on(shards),
         }
         self.parcel = Parcel(self.serial, to, shards, pack("parcel", fields))
@@ -173,7 +178,9 @@ class Transit:
             ledger.devices[device.name] = device
             self.lodgers.pop(device.name, None)
         ledger.shards = ledger.shards.union(parcel["shards"])
-        ledger.board.put_in({found: Alarm(**each) for found, each in parcel["alarms"].items()})
+        alarms = {found: Alarm(**each) for found, each in parcel["alarms"].items()}
+        ledger.board.put_in(alarms, parcel.get("unsure", ()))
+        ledger.standings.restore(parcel.get("standings", {}))
         for name, deployment in list(ledger.deployments.items()):
             if given := parcel["policies"].get(name):
                 self._put_in(deployment, given, devices, posted.get(name, []))
@@ -183,6 +190,7 @@ class Transit:
             ledger.pushes.retire(deployment)
         for device in devices:
             device.caught_up = False
+            ledger.standings.tell(device.name)
         self.adopted[source] = serial
         self.held = self.held.difference(parcel["shards"])
         shards = show_shards(parcel["shards"])
@@ -204,6 +212,7 @@ class Transit:
         deployment = ledger.deployments[name] = ledger.new_deployment(name)
         deployment.push(given["texts"][-1], {}, who, ledger.now_us)
         deployment.removed = True
+        ledger.board.follow(name, deployment.policy)
         deployment.use(lambda hub: hub.tick(ledger.now_us))
         if given["surroundings"]:
             self._fill_in(deployment, given["surroundings"])

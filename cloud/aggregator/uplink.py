@@ -5,10 +5,12 @@ from typing import Any
 
 from wellhead.cloud.aggregator.devices import Device, Session, remember
 from wellhead.cloud.aggregator.downlink import Downlink
+from wellhead.cloud.aggregator.faults import FaultWatch
 from wellhead.cloud.aggregator.journal import Journal
 from wellhead.cloud.aggregator.lending import Lending
 from wellhead.cloud.aggregator.moment import Moment
 from wellhead.cloud.aggregator.posts import plain
+from wellhead.cloud.aggregator.restating import Restating
 from wellhead.cloud.aggregator.rollout import Rollout
 from wellhead.cloud.errors import RefusedError
 from wellhead.protocol import cbor, envelope, messages, reader, topics
@@ -34,6 +36,8 @@ class Uplink:
         self._downlink = downlink
         self._rollout = rollout
         self._lending = lending
+        self._faults = FaultWatch(journal, downlink)
+        self._restating = Restating(journal, downlink)
         self._root_key = root_key
         self._offline_at_ms: dict[str, int] = {}  # on the clock of `_listened_ms`
         self._excused_ms = 0
@@ -57,6 +61,8 @@ class Uplink:
             if device is not None:
                 refused = self._downlink.contact(device.name).refused
                 refused[refusal.reason] = refused.get(refusal.reason, 0) + 1
+                if refusal.reason == "signature":
+                    self._downlink.wrong_keys.add(device.name)
 
     def lose_touch(self, now: Moment) -> None:
         """The broker came or went. Nothing is known of any device until it speaks again."""
@@ -77,6 +83,7 @@ class Uplink:
         if now_ms < self._look_at_ms:
             return
         self._look_at_ms = now_ms + len(self._offline_at_ms) // _DEVICES_A_MS
+        self._downlink.twins.forget_old(now.steady_ms)
         for name in [name for name, at in self._offline_at_ms.items() if at <= now_ms]:
             self.forget(name)
             self._set_presence(self._ledger.devices[name], False, False, now)
@@ -109,7 +116,7 @@ class Uplink:
             raise Refused("repeated", "it is older than the last one heard")
         elif kind == "heartbeat":
             self._heartbeat(device, message, now)
-        elif kind == "answer":
+        elif kind == "answer" and not self._restating.answer(device.name, message, now):
             self._downlink.on_answer(device.name, message)
         return None
 
@@ -121,14 +128,17 @@ class Uplink:
         newest = contact.ticks.get(boot, -1)
         # An earlier boot may come back, but only in silence: else one delayed message from a
         # boot that was never heard would lock the living one out for good.
-        if boot != contact.boot and boot in contact.ticks and (session or tick <= newest):
-            raise Refused("superseded", "the device has started again since")
+        if boot != contact.boot and boot in contact.ticks:
+            self._downlink.twins.hear(name, contact, boot, tick, now.steady_ms)
+            if session or tick <= newest:
+                raise Refused("superseded", "the device has started again since")
         if tick <= newest:
             return tick == newest and session is not None
         if session is None or boot != contact.boot:
             session = self._downlink.sessions[name] = Session(key, now.steady_ms)
             self._set_presence(device, True, False, now)
         remember(contact.ticks, boot, tick)
+        self._downlink.wrong_keys.discard(name)
         session.heard_ms, contact.heard_us = now.steady_ms, now.us
         self._offline_at_ms[name] = self._listened_ms(now) + contact.patience_ms
         return True
@@ -146,6 +156,8 @@ class Uplink:
         }
         if streams != device.streams:
             self._journal.record("announce", now, name, streams)
+        self._faults.heartbeat(device, heartbeat, now)
+        self._restating.heartbeat(device, heartbeat, now)
         if heartbeat.get("backlog") == 0:
             self._set_presence(device, True, True, now)
         self._downlink.send(name, "clock", now)
@@ -168,6 +180,7 @@ class Uplink:
             self._journal.record("frame", now, name, message, frame=frame)
             last_seq = frame.seq
             if is_newest:
+                self._faults.frame_taken(device, frame, now)
                 self._rollout.frame_taken(name, frame, now)
         else:
             self._ledger.counters[

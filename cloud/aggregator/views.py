@@ -5,23 +5,62 @@ from collections.abc import Iterable
 from typing import Any
 
 from wellhead.cloud.aggregator.core import Aggregator
+from wellhead.cloud.aggregator.currency import Currency, marks
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.desired import placement, presence
 from wellhead.cloud.aggregator.devices import Device
+from wellhead.cloud.aggregator.health import KINDS, STATES, health, some
 from wellhead.cloud.aggregator.versions import Version
 from wellhead.cloud.errors import ConflictError, RefusedError, UnknownNameError
+from wellhead.cloud.hub.sources import BEHIND, DISK
 from wellhead.cloud.language import Policy
-from wellhead.cloud.language.layout import Place
-from wellhead.cloud.storage.chunks import Gap, Record
+from wellhead.cloud.storage.chunks import Event, Gap
 from wellhead.protocol import rows
 
 View = dict[str, Any]
+_MOST_NAMES = 10
 _PRESSING = ("unacknowledged", "acknowledged", "cleared unacknowledged", "shelved", "normal")
 
 
 def status(aggregator: Aggregator) -> View:
     ledger = aggregator.ledger
+    states = dict.fromkeys(STATES, 0)
+    kinds: dict[str, list[str]] = {}
+    for name, each in sorted(ledger.devices.items()):
+        found = health(aggregator, each, aggregator.ledger.now_us)
+        states[found["state"]] += 1
+        for kind in {reason["kind"] for reason in found["reasons"]}:
+            kinds.setdefault(kind, []).append(name)
+    return counters(aggregator) | {
+        "devices": states,
+        "health": {
+            kind: {"count": len(kinds[kind]), "devices": kinds[kind][:_MOST_NAMES]}
+            for kind in KINDS
+            if kind in kinds
+        },
+    }
+
+
+def counters(aggregator: Aggregator) -> View:
+    ledger = aggregator.ledger
     return {"position": ledger.position, "counters": dict(sorted(ledger.counters.items()))}
+
+
+def warnings(aggregator: Aggregator) -> list[str]:
+    twins = aggregator.downlink.twins.names()
+    text = (
+        f"Two machines use the device file of {some(twins)}, and only one is heard at a time. "
+        "Enroll one of them under another name."
+    )
+    return [text] if twins else []
+
+
+def latest(aggregator: Aggregator, policy: str, rule: str, events: Iterable[Event]) -> list[View]:
+    doubt = Currency(aggregator).doubt
+    return [
+        {"_rule": rule, **rows.row(*event), "_stale": False, **marks(doubt(policy, rule, *event))}
+        for event in events
+    ]
 
 
 def devices(aggregator: Aggregator) -> list[View]:
@@ -56,7 +95,7 @@ def policy(aggregator: Aggregator, name: str) -> View:
         "pushed_by": deployment.pushed_by,
         "pushed_at": deployment.pushed_us // 1000,
         "stored": _stored(deployment),
-        "alarms": list(aggregator.ledger.board.rules(name)),
+        "alarms": [] if deployment.removed else list(aggregator.ledger.board.rules(name)),
         **_connections(newest),
         "queries": dict(newest.queries) if newest else {},
         "counters": dict(deployment.hub.counters) if deployment.hub else {},
@@ -101,21 +140,35 @@ def params(aggregator: Aggregator, name: str) -> list[View]:
 
 
 def alarms(
-    aggregator: Aggregator, now_us: int, policy: str | None = None, normal_too: bool = False
+    aggregator: Aggregator,
+    now_us: int,
+    policy: str | None = None,
+    normal_too: bool = False,
+    stale_too: bool = False,
 ) -> list[View]:
     if policy is not None:
         aggregator.deployment(policy)
+    currency = Currency(aggregator)
+    shown = {n for n, each in aggregator.ledger.deployments.items() if not each.removed}
+    shown &= shown if policy is None else {policy}
     found = [
-        alarm(aggregator, alarm_id, now_us)
+        alarm(aggregator, alarm_id, now_us, currency)
         for alarm_id, each in aggregator.ledger.board.alarms.items()
-        if policy in (None, each.policy) and (normal_too or each.state(now_us) != "normal")
+        if each.policy in shown and (normal_too or stale_too or each.state(now_us) != "normal")
     ]
+    if not normal_too:
+        found = [each for each in found if each["stale"] or each["state"] != "normal"]
     return sorted(found, key=lambda each: (_PRESSING.index(each["state"]), -each["changed_at"]))
 
 
-def alarm(aggregator: Aggregator, alarm_id: str, now_us: int) -> View:
+def alarm(
+    aggregator: Aggregator, alarm_id: str, now_us: int, currency: Currency | None = None
+) -> View:
     found = aggregator.ledger.board.alarms[alarm_id]
     record = found.record or {}
+    why = (currency or Currency(aggregator)).doubt(
+        found.policy, found.rule, found.changed_us, record
+    )
     return {
         "id": alarm_id,
         "policy": found.policy,
@@ -124,7 +177,8 @@ def alarm(aggregator: Aggregator, alarm_id: str, now_us: int) -> View:
         "device": record.get("device"),
         "state": found.state(now_us),
         "active": found.active,
-        "stale": is_stale(aggregator, found.policy, record, found.rule),
+        "stale": why is not None,
+        "stale_reason": why,
         "raised_at": None if found.raised_us is None else rows.millis(found.raised_us),
         "changed_at": rows.millis(found.changed_us),
         "row": {"_rule": found.rule, **rows.row(found.changed_us, record)},
@@ -133,31 +187,18 @@ def alarm(aggregator: Aggregator, alarm_id: str, now_us: int) -> View:
     }
 
 
-def gap(found: Gap) -> View:
+def gap(found: Gap, now_us: int) -> View:
     return {
         "device": found.device,
         "policy": found.policy,
+        "policies": found.hit,
         "from": found.from_t // 1000,
-        "to": -(-found.to_t // 1000),
+        "to": -(-max(found.to_t, now_us if found.is_open else found.to_t) // 1000),
+        "open": found.is_open,
         "results": found.results,
         "reason": found.reason,
+        "detail": found.detail,
     }
-
-
-def is_stale(aggregator: Aggregator, policy: str, record: Record, rule: str = "") -> bool:
-    deployment = aggregator.ledger.deployments.get(policy)
-    if deployment is None or not deployment.running:
-        return True
-    name = record.get("device")
-    device = aggregator.ledger.devices.get(name) if isinstance(name, str) else None
-    if device is None or device.streams is None:
-        return False
-    if presence(device, aggregator.downlink) != "online" or not device.caught_up:
-        is_gone = aggregator.connected and not device.online
-        return not (is_gone and deployment.policy and _tells_absence(deployment.policy, rule))
-    report = aggregator.downlink.contact(device.name).report(policy)
-    runs_on_devices = bool(deployment.policy and deployment.policy.device_plan)
-    return runs_on_devices and (not report.get("digest") or bool(report.get("failed")))
 
 
 def check_stored(
@@ -175,20 +216,6 @@ def check_stored(
     if deployment and deployment.policy and rule in deployment.policy.rules:
         raise RefusedError(f"`{policy}.{rule}` keeps no rows: end the rule with `|> store`")
     raise UnknownNameError(f"stored rule in `{policy}`", rule, known[policy])
-
-
-def _tells_absence(policy: Policy, rule: str) -> bool:
-    """Whether the aggregator judges the rule by a device's being gone, so that it stays true."""
-    flows = policy.planner.policy.flows
-    flow = flows.get("=" + rule)
-    silent = {
-        placed.rule
-        for placed in policy.planner.placements
-        if placed.step.op == "silent" and placed.place is not Place.DEVICE
-    }
-    while flow and flow.stream is None and flow.label not in silent:
-        flow = flows[flow.source]
-    return flow is not None and (flow.stream is None or flow.stream.kind == "presence")
 
 
 def _connections(policy: Policy | None) -> View:
@@ -220,13 +247,16 @@ def device(aggregator: Aggregator, device: Device) -> View:
     contact = aggregator.downlink.contact(device.name)
     heartbeat = contact.heartbeat or {}
     status = presence(device, aggregator.downlink)
+    faults = aggregator.ledger.standings.of(device.name).faults
+    is_behind = not device.caught_up or any(fault.cause in (BEHIND, DISK) for fault in faults)
     names = sorted({*aggregator.ledger.deployments, *heartbeat.get("plans", ())})
     placements = {name: _placement(aggregator, device, name) for name in names}
     return {
         "device": device.name,
         "status": status,
         "online": status == "online",
-        "stale": status != "online" or not device.caught_up,
+        "stale": status != "online" or is_behind,
+        "health": health(aggregator, device, aggregator.ledger.now_us),
         "last_seen": contact.heard_us and contact.heard_us // 1000,
         "tags": device.tags,
         "revoked": device.revoked,
@@ -236,7 +266,7 @@ def device(aggregator: Aggregator, device: Device) -> View:
         "gaps": device.gaps,
         "refused": contact.refused,
         **{key: heartbeat.get(key) for key in ("engine", "free", "streams", "outputs", "counters")},
-        "backlog": 0 if device.caught_up else heartbeat.get("backlog"),
+        "backlog": heartbeat.get("backlog") if is_behind else 0,
         "enrolled_by": device.enrolled_by,
     }
 

@@ -1,15 +1,16 @@
 """One policy at the aggregator, across its versions and devices."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from wellhead.cloud.hub.context import Context, Rows, conversions, index_table, missing_field
 from wellhead.cloud.hub.fetching import Fetches
 from wellhead.cloud.hub.handing import Handed
-from wellhead.cloud.hub.queries import Queries, evaluator
-from wellhead.cloud.hub.runtime import Record, Result, Runtime, SeriesSink, Sink
+from wellhead.cloud.hub.queries import Marks, Queries, evaluator, no_marks
+from wellhead.cloud.hub.runtime import Late, Record, Result, Runtime, SeriesSink, Sink
 from wellhead.cloud.hub.snapshots import restore_hub, save_hub
+from wellhead.cloud.hub.sources import Fault, Sources
 from wellhead.cloud.hub.watermark import Watermark
 from wellhead.cloud.language import Policy
 from wellhead.cloud.language.units import UnitError
@@ -29,9 +30,10 @@ class Hub:
         self._switches = 0
         self.revision = 0  # changes whenever the versions or `all_values()` may have
         self.watermark = Watermark(wait_ms * 1000)
-        self.offline: set[str] = set()
+        self.sources = Sources(policy.name)
+        self.offline = self.sources.offline
         self.behind: set[str] = set()
-        self._selected: set[str] = set()
+        self.is_review_due = False  # of conditions that read other devices' streams
         self.units: dict[str, dict[str, Any]] = {}  # as each device announced them
         self.retired: Counter[str] = Counter()
         self.versions: dict[str, Runtime] = {}
@@ -53,7 +55,7 @@ class Hub:
     def _new_runtime(self, policy: Policy) -> Runtime:
         runtime = Runtime(policy, self._sink, self.context.values(policy), self.fetches)
         tracing.watch(runtime)
-        runtime.stale, runtime.behind = self.offline, self.behind
+        runtime.sources, runtime.behind = self.sources, self.behind
         return runtime
 
     @property
@@ -89,6 +91,14 @@ class Hub:
             if runtime.handed:
                 handed, runtime.handed = runtime.handed, []
                 yield digest, handed
+
+    def take_late(self) -> list[Late]:
+        late: list[Late] = []
+        for runtime in self.versions.values():
+            if runtime.late:
+                late += runtime.late
+                runtime.late = []
+        return late
 
     # Versions
 
@@ -226,11 +236,24 @@ class Hub:
         self.context.devices.pop(device, None)
         self.units.pop(device, None)
         self.watermark.excuse(device)
-        for group in self.offline, self.behind, self._selected:
+        for group in self.offline, self.behind, self.sources.selected:
             group.discard(device)
+        self.sources.left_us.pop(device, None)
+        self.sources.faults.pop(device, None)
+        self._source_changed()
+
+    def set_faults(self, device: str, faults: Iterable[Fault]) -> None:
+        if self.sources.set_faults(device, faults):
+            self._source_changed()
+            self.runtime.review(device)
+
+    def _source_changed(self) -> None:
+        """Others' conditions wait for the next tick, as a whole fleet may be coming or going."""
+        self.sources.changed()
+        self.is_review_due |= self.runtime.lineages.watches_others
 
     def selects(self, device: str) -> bool:
-        return device in self._selected
+        return device in self.sources.selected
 
     def values(self, device: str) -> dict[str, Any]:
         return self.context.for_device(self.policy, device)
@@ -263,15 +286,28 @@ class Hub:
 
     def _reselect(self) -> None:
         self.follow_values()
-        for device in self.context.devices:
-            self.select(device)
+        self.select_all(self.context.devices)
+
+    def select_all(self, devices: Collection[str]) -> None:
+        """All are noted before any is judged, since one's condition may read another's streams."""
+        chosen = {device: self._note_selection(device) for device in devices}
+        for device, is_selected in chosen.items():
+            self._follow_selection(device, is_selected)
 
     def select(self, device: str) -> None:
-        if self._selection(0, {"device": device}, ()):
-            self._selected.add(device)
+        self._follow_selection(device, self._note_selection(device))
+
+    def _note_selection(self, device: str) -> bool:
+        is_selected = bool(self._selection(0, {"device": device}, ()))
+        if is_selected != self.selects(device):
+            self.sources.selected ^= {device}
+            self._source_changed()
+        return is_selected
+
+    def _follow_selection(self, device: str, is_selected: bool) -> None:
+        if is_selected:
             self.runtime.meet(device)
         else:
-            self._selected.discard(device)
             self.runtime.dismiss(device)
             self.watermark.excuse(device)
 
@@ -292,7 +328,7 @@ class Hub:
             return
         self._move_lane(device, runtime)
         runtime.take(device, results, progress_us, whole)
-        if self.runtime.gathers and device in self._selected and device not in self.offline:
+        if self.runtime.gathers and device in self.sources.selected and device not in self.offline:
             self.watermark.expect(device, progress_us)
         self._release()
 
@@ -301,9 +337,14 @@ class Hub:
         was_online = device in self.context.devices and device not in self.offline
         (self.offline.discard if online else self.offline.add)(device)
         (self.behind.add if online and not caught_up else self.behind.discard)(device)
+        if online != was_online:
+            self.sources.left_us.pop(device, None)
+            self._source_changed()
         if not online:
             self.watermark.excuse(device)
-        elif device in self._selected and runtime.gathers and not was_online:
+            if was_online:
+                self.sources.left_us[device] = now_us
+        elif device in self.sources.selected and runtime.gathers and not was_online:
             lane = runtime.own.get(device)
             self.watermark.expect(device, lane.now if lane else -NEVER)
         runtime.advance(now_us)
@@ -348,6 +389,9 @@ class Hub:
             runtime.advance(now_us)
             if new_second and runtime.awaiting:
                 runtime.release_fetched(arrived=False)
+        if self.is_review_due:
+            self.is_review_due = False
+            self.runtime.review()
         self._release()
 
     def _release(self) -> None:
@@ -377,8 +421,8 @@ class Hub:
         """What has reached the aggregator's stages since it last started; see `tracing.report`."""
         return tracing.report(self.runtime, rule, device)
 
-    def query(self, name: str, args: Mapping[str, Any]) -> list[Record]:
-        return [row(t, record) for t, record in self._queries.ask(name, args)]
+    def query(self, name: str, args: Mapping[str, Any], marks: Marks = no_marks) -> list[Record]:
+        return [row(t, record) | marks(t, record) for t, record in self._queries.ask(name, args)]
 
     # Checkpoints
 

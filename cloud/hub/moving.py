@@ -84,8 +84,8 @@ def put_in(
         # As in an update, the shared lanes go on in the newest version.
         if runtime := hub.runtime if digest == last else runtime:
             _put_shared(runtime, state)
+    hub.select_all(newcomers)
     for device, newcomer in newcomers.items():
-        hub.select(device)
         if newcomer.online and hub.selects(device) and hub.runtime.gathers:
             hub.watermark.expect(device, saved["progress"].get(device, -NEVER))
     for came_us, stream, t, record in posted:

@@ -19,6 +19,11 @@ from wellhead.protocol.rows import row, text
 Record = dict[str, Any]
 Event = tuple[int, Record]
 Evaluate = Callable[[int, Record, Any], Any]
+Marks = Callable[[int, Record], Record]  # more fields for a row of an answer
+
+
+def no_marks(t: int, record: Record) -> Record:
+    return {}
 
 
 def evaluator(
@@ -65,6 +70,7 @@ class Queries:
         key: list[str],
         is_ours: Callable[[Record], bool],
         stored: Iterable[Event] | None = None,
+        marks: Marks = no_marks,
     ) -> tuple[list[Step], list[Candidate]]:
         """The rows here that can be in a whole fleet's answer, and the steps that decide.
 
@@ -89,7 +95,9 @@ class Queries:
                 is_cut = spec["op"] in ("take", "nearest")
                 found = apply_steps(steps, found) if is_cut else [c for c in found if c.row]
         return steps, [
-            c._replace(row=c.row and {"_rule": name, **row(c.row[0], unmarked(c.row[1]))})
+            c._replace(
+                row=c.row and {"_rule": name, **row(c.row[0], unmarked(c.row[1])), **marks(*c.row)}
+            )
             for c in found
         ]
 

@@ -6,16 +6,20 @@ bring devices together run in the fleet lane, whose events wait here to be put i
 """
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from heapq import heappop, heappush
-from typing import Any
+from typing import Any, NamedTuple
 
 from wellhead.cloud.hub.fetching import Fetch, Fetches
 from wellhead.cloud.hub.handing import Areas, Hand, Handed, Nearby
+from wellhead.cloud.hub.lineage import Lineages
+from wellhead.cloud.hub.sources import Recall, Sources
 from wellhead.cloud.language import Policy
 from wellhead.edge.engine.core import Engine, Lane
 from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.program import Piece
 from wellhead.edge.engine.values import NEVER, tidy
+from wellhead.edge.engine.windows import Period
 from wellhead.protocol.series import Series
 
 Record = dict[str, Any]
@@ -29,6 +33,15 @@ MAX_COUNTERS = 200  # past this, no more are named after a device
 AHEAD_US = 60_000_000  # a device's clock is wrong when it is this far from where it should be
 
 
+class Late(NamedTuple):
+    """An event that came after a window of this rule had closed without it."""
+
+    device: Any
+    rule: str
+    from_us: int
+    to_us: int
+
+
 def _port(piece: Piece) -> Port:
     """Names a piece in a way that survives an edit elsewhere in the policy."""
     spec = piece.spec
@@ -38,7 +51,14 @@ def _port(piece: Piece) -> Port:
 
 
 class Runtime(Engine):
-    more_stages = {"fetch": Fetch, "hand": Hand, "areas": Areas, "nearby": Nearby}  # noqa: RUF012
+    more_stages = {  # noqa: RUF012
+        "fetch": Fetch,
+        "hand": Hand,
+        "areas": Areas,
+        "nearby": Nearby,
+        "remember": Recall,
+    }
+    sources: Sources | None = None
 
     def __init__(
         self, policy: Policy, sink: Sink, values: dict[str, Any], fetches: Fetches | None = None
@@ -54,6 +74,9 @@ class Runtime(Engine):
         self.soonest = NEVER  # no timer of any lane is earlier
         self.arrivals = 0
         self.handed: list[Handed] = []  # for the cluster
+        self.late: list[Late] = []  # noted only with `sources`, whose owner takes them
+        self._sender: str | None = None  # of the frame being taken
+        self._senders: dict[int, str] = {}  # of events that wait, and are behind already
 
         def connect(_: int, output: dict[str, Any]) -> Callable[[int, Record], None]:
             return lambda t, record: sink(output, t, record)
@@ -62,6 +85,10 @@ class Runtime(Engine):
         super().__init__(policy.hub_plan, connect, values, policy.plugins)
         self.home.kind = "wall"
         self.refurnish()
+
+    @cached_property
+    def lineages(self) -> Lineages:
+        return Lineages(self.policy)
 
     def lanes(self) -> Iterable[Lane]:
         return [self.home, self.fleet, *self.own.values()]
@@ -142,6 +169,8 @@ class Runtime(Engine):
             target.arrivals += 1
             entry = self.lane.now, bool(self.step), target.arrivals, port, t, record
             heappush(target.waiting, entry)
+            if self._sender and self.lane.now <= target.fleet.now:  # a share names no device
+                target._senders[target.arrivals] = self._sender
 
     def is_on_time(self, record: Record, rule: str) -> bool:
         """Else the event is counted and dropped: it could wait for the fleet's clock for years."""
@@ -161,7 +190,7 @@ class Runtime(Engine):
         whole: SeriesSink | None = None,
     ) -> None:
         """Runs a frame's results in the device's lane."""
-        lane = self.lane_of(device)
+        lane, self._sender = self.lane_of(device), device if self.sources else None
         if progress_us < lane.now - AHEAD_US:  # its clock has been set back
             results = list(results)
             self.step_clock(min([progress_us, *(r[2] - 1 for r in results)]) - lane.now, lane)
@@ -186,11 +215,15 @@ class Runtime(Engine):
                 self._finish(lane)
                 self._begin(lane, clock, bool(step))
             self.lane = lane
-            self.deliver(source["stream"], t, tidy(record))
+            if self._sender and clock < lane.now:  # its clock has been set back a little
+                self._deliver_behind(source["stream"], t, tidy(record))
+            else:
+                self.deliver(source["stream"], t, tidy(record))
         self._finish(lane)
         self.advance(progress_us, lane)
         if self.successor:
             self.successor.drain()
+        self._sender = None
         while len(self.waiting) > MAX_WAITING:
             self.count("stopped_waiting")
             self.release(self.waiting[0][0])
@@ -211,15 +244,40 @@ class Runtime(Engine):
         waiting, lane = self.waiting, self.fleet
         while waiting and waiting[0][0] <= until:
             clock, is_input = waiting[0][:2]
+            is_behind = clock <= lane.now and self.sources is not None
             self._begin(lane, clock, is_input)
             while waiting and waiting[0][:2] == (clock, is_input):
-                _, _, _, port, t, record = heappop(waiting)
-                if piece := self.ports.get(port):
+                _, _, arrival, port, t, record = heappop(waiting)
+                sender = self._senders.pop(arrival, None) if self._senders else None
+                if (piece := self.ports.get(port)) and is_behind:
+                    self._push_behind(piece, t, record, lane, sender or record.get("device"))
+                elif piece:
                     self.schedule(piece.position, piece.push, t, record, lane)
                 if is_input:
                     self.drain()
             self._finish(lane)
         self.advance(until, lane)
+
+    def _deliver_behind(self, stream: str, t: int, record: Record) -> None:
+        lane, readers = self.lane, self.program.readers.get(stream, ())
+        before = self.counters.get("late", 0)
+        self.deliver(stream, t, record)
+        self.drain()
+        if self.counters.get("late", 0) > before:
+            for piece in readers:
+                is_only_stored = all(stage.spec["op"] == "output" for stage in piece.stages)
+                if piece.spec["lane"] == lane.kind and not (
+                    is_only_stored and "to" not in piece.spec
+                ):
+                    self.late.append(Late(self._sender, piece.rule, *_closed(piece, t, lane.now)))
+
+    def _push_behind(self, piece: Piece, t: int, record: Record, lane: Lane, device: Any) -> None:
+        """By itself, to learn whether it was this event that a window had to do without."""
+        before = self.counters.get("late", 0)
+        self.schedule(piece.position, piece.push, t, record, lane)
+        self.drain()
+        if self.counters.get("late", 0) > before:
+            self.late.append(Late(device, piece.rule, *_closed(piece, t, lane.now)))
 
     def release_fetched(self, arrived: bool) -> None:
         """Lets events go on that have waited too long, or whose rows have `arrived`."""
@@ -261,3 +319,16 @@ class Runtime(Engine):
                 gate.forget(device)
         self.drain()
         self.met.discard(device)
+
+
+def _closed(piece: Piece, t: int, now: int) -> tuple[int, int]:
+    """The time spanned by the windows that held `t` and have closed."""
+    window = next((stage for stage in piece.stages if isinstance(stage, Period)), None)
+    if window is None:
+        return t, t
+    spans = [span for span in window.spans(t - bool(window.spec.get("early"))) if span[1] <= now]
+    if not spans:
+        return t, t
+    # A stage that pools the devices' shares is given one for each whole window.
+    length_us = window.amount("whole") if "whole" in window.spec else spans[0][1] - spans[0][0]
+    return spans[0][1] - length_us, spans[-1][1]

@@ -22,6 +22,8 @@ def save_hub(hub: "Hub") -> dict[str, Any]:
         "fetches": pack([hub.fetches.keys, hub.fetches.loaded, hub.fetches.now]),
         "offline": sorted(hub.offline),
         "behind": sorted(hub.behind),
+        "sources": hub.sources.snapshot(),
+        "review": hub.is_review_due,
         "retired": dict(hub.retired),
         "watermark": hub.watermark.snapshot(),
         "versions": {digest: save_runtime(r) for digest, r in hub.versions.items()},
@@ -35,6 +37,7 @@ def restore_hub(hub: "Hub", saved: Mapping[str, Any], policies: Sequence[Policy]
     context.params, context.devices, tables, hub.units = unpack(saved["context"])
     hub.offline.update(saved["offline"])
     hub.behind.update(saved["behind"])
+    hub.sources.restore(saved.get("sources", {}))
     hub.retired.update(saved["retired"])
     hub.watermark.restore(saved["watermark"])
     runtimes = [hub.install(policy) for policy in policies]
@@ -48,8 +51,8 @@ def restore_hub(hub: "Hub", saved: Mapping[str, Any], policies: Sequence[Policy]
         shared = hub.runtime.home.state
         runtime.home.state.update({n: s for n, s in shared.items() if n.endswith("]")})
         runtime.refurnish()
-    for device in context.devices:
-        hub.select(device)
+    hub.select_all(context.devices)
+    hub.is_review_due = saved.get("review", False)
 
 
 def save_runtime(runtime: Runtime) -> dict[str, Any]:

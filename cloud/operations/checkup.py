@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from wellhead.cloud.aggregator.health import some
 from wellhead.cloud.client import Client
 from wellhead.cloud.config import BrokerAddress, Config
 from wellhead.cloud.errors import RefusedError
@@ -24,7 +25,22 @@ from wellhead.cloud.storage.postgres_schema import has_schema, obstacle_to_writi
 _LOW_BYTES = 500 << 20
 _EARLIEST_S = 1_735_689_600  # 2025: a clock before this has never been set
 _NETWORK_DISKS = ("nfs", "cifs", "smb", "9p", "fuse.sshfs")
-_MOST_NAMES = 5
+# Plans that were refused or have failed are told with their policy.
+_ADVICE = {
+    "wrong key": "give each a new one: wellhead rotate NAME --out FILE",
+    "twins": "wellhead enroll NEW-NAME --out FILE, and delete the copy's state folder",
+    "disk": "make room on the device, or check its card",
+    "failing stream": "check the sensor, its wiring and its table in the device file",
+    "failed output": "check its wiring and its table in the device file",
+    "slow rule": "lower its rate with `at`, or make it cheaper; see `wellhead explain`",
+    "out of heap": "run fewer or smaller policies there; see `wellhead explain`",
+    "out of stack": "simplify its deepest expressions",
+    "alarm": "see `wellhead alarms`",
+    "backlog": "if it lasts, check the device's link",
+    "offline": "run `wellhead doctor FILE` on the device",
+    "never seen": "run `wellhead doctor FILE` on the device",
+}
+_WORDS = {"wrong key": "using a wrong key", "offline": "offline", "never seen": "never connected"}
 _DATABASE_S = 5
 
 
@@ -185,24 +201,21 @@ def _running(folder: DataFolder) -> Iterator[Check]:
 
 
 def _devices(devices: list[dict[str, Any]]) -> Iterator[Check]:
-    away = [d for d in devices if not d["online"] and not d.get("revoked")]
-    wrong = [d["device"] for d in away if d["refused"].get("signature")]
-    away = [d for d in away if d["device"] not in wrong]
-    if wrong:
-        advice = "give each a new one: wellhead rotate NAME --out FILE"
-        yield Check("fault", "devices", f"using a wrong key: {_some(wrong)}", advice)
-    for never, text in (True, "never connected"), (False, "offline"):
-        if names := [d["device"] for d in away if (d["last_seen"] is None) == never]:
-            advice = "run `wellhead doctor FILE` on the device"
-            yield Check("warning", "devices", f"{text}: {_some(names)}", advice)
+    alike: dict[tuple[Any, str, str], list[str]] = {}
+    for device in devices:
+        for each in device["health"]["reasons"]:
+            if each["kind"] in _ADVICE:
+                text = _WORDS.get(each["kind"], each["text"])
+                alike.setdefault((each["level"], each["kind"], text), []).append(device["device"])
+    for (level, kind, text), names in sorted(alike.items()):
+        if kind in _WORDS:
+            yield Check(level, "devices", f"{text}: {some(names)}", _ADVICE[kind])
+        else:
+            yield Check(level, some(names), text, _ADVICE[kind])
     online = [d for d in devices if d["online"]]
     if names := [d["device"] for d in online if d["streams"] == {}]:
         advice = "add a [streams.NAME] table to its file"
-        yield Check("warning", "devices", f"with no stream: {_some(names)}", advice)
-    for device in online:
-        for name, stream in (device["streams"] or {}).items():
-            if stream.get("fault"):
-                yield Check("fault", device["device"], f"stream {name}: {stream['fault']}")
+        yield Check("warning", "devices", f"with no stream: {some(names)}", advice)
     if online or not devices:
         advice = "" if devices else "add one with `wellhead enroll NAME --out FILE`"
         yield Check("ok", "devices", f"{len(online)} of {len(devices)} online", advice)
@@ -217,7 +230,7 @@ def _policy(policy: dict[str, Any]) -> Iterator[Check]:
         if placed["state"] in ("refused", "failed"):
             text = f"{placed['state']} ({placed['reason']})"
             troubles.setdefault(text, []).append(placed["device"])
-    found += [Check("fault", name, f"{text} on {_some(on)}") for text, on in troubles.items()]
+    found += [Check("fault", name, f"{text} on {some(on)}") for text, on in troubles.items()]
     states = {placed["state"] for placed in policy["devices"]}
     if policy["state"] == "running" and policy["runs_on_devices"] and states <= {"not selected"}:
         advice = f"ask `wellhead why {name}.RULE --device NAME`"
@@ -226,8 +239,3 @@ def _policy(policy: dict[str, Any]) -> Iterator[Check]:
         if source["error"]:
             found.append(Check("fault", name, f"{source['name']}: {source['error']}"))
     yield from found or [Check("ok", name, policy["state"])]
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

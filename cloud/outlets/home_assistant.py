@@ -6,6 +6,7 @@ from hashlib import sha256
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
+from wellhead.cloud.aggregator.currency import marks
 from wellhead.cloud.language import Policy
 from wellhead.cloud.storage.chunks import Event
 from wellhead.protocol import rows, topics
@@ -21,7 +22,7 @@ class Newest(NamedTuple):
     policy: Policy
     rule: str
     event: Event
-    stale: bool
+    doubt: str | None  # why it is not current
 
 
 class Discovery:
@@ -48,7 +49,9 @@ class Discovery:
                 continue
             entities += len(fields)
             state_topic = f"{self._base}/rows/{_id(each.policy.name, each.rule, key)}"
-            messages[state_topic] = _json(rows.row(t, record) | {"_stale": each.stale})
+            messages[state_topic] = _json(
+                rows.row(t, record) | {"_stale": False} | marks(each.doubt)
+            )
             for field, value in fields.items():
                 messages.update(self._entity(each, key, field, value, state_topic))
         return messages

@@ -3,10 +3,11 @@
 import json
 import math
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from wellhead.cloud.storage.chunks import Chunk, unpack
+from wellhead.cloud.aggregator.currency import marks
+from wellhead.cloud.storage.chunks import Chunk, Record, unpack
 from wellhead.protocol import rows, topics
 
 PREFIX = topics.PREFIX + "rows/"  # no policy can publish here, so none can pass for another
@@ -16,6 +17,7 @@ _MAX_TOPIC_BYTES = 1024
 _CHUNK_OVERHEAD_BYTES = 300
 
 Message = tuple[str, bytes]
+Doubt = Callable[[str, str, int, Record], str | None]
 
 
 @dataclass
@@ -35,7 +37,14 @@ class _Queue:
 class RowQueue:
     """Rules take turns, so an alarm does not wait behind a sampled signal."""
 
-    def __init__(self, counters: Counter[str], rows_a_second: float = math.inf) -> None:
+    def __init__(
+        self,
+        counters: Counter[str],
+        rows_a_second: float = math.inf,
+        judge: Callable[[], Doubt] | None = None,
+    ) -> None:
+        """`judge` gives what tells, at that moment, why a row is not current."""
+        self._judge = judge
         self._counters = counters
         self._rows_a_second = rows_a_second
         self._outrun: set[tuple[str, str]] = set()  # rules that store faster than rows can leave
@@ -87,8 +96,12 @@ class RowQueue:
         if topic is None:
             self._counters["stored but not sent on MQTT: the key makes no topic"] += chunk.rows
             return
-        for t, record in unpack(chunk.key, chunk.data):
-            row = {"_rule": chunk.rule.name, **rows.row(t, record)}
+        events = unpack(chunk.key, chunk.data)
+        why = (
+            self._judge()(chunk.rule.policy, chunk.rule.name, *events[-1]) if self._judge else None
+        )
+        for t, record in events:
+            row = {"_rule": chunk.rule.name, **rows.row(t, record), **marks(why)}
             yield topic, json.dumps(row, separators=(",", ":")).encode()
 
 

@@ -1,6 +1,7 @@
 """Prometheus metrics: the aggregator's health, each device's, and the latest stored numbers."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -63,6 +64,21 @@ class Metrics(Collector):
         yield _gauge("device_last_seen_timestamp_seconds", "When it was heard", "device", seen)
         yield _gauge("device_free_bytes", "Free memory", "device", each("free", online))
         yield _gauge("device_backlog", "Frames not yet taken", "device", each("backlog", online))
+        healthy = [(name, found["state"] == "ok") for name, found in each("health", every)]
+        yield _gauge("device_healthy", "1 if nothing is wrong with it", "device", healthy)
+        troubles = Counter(
+            (name, reason["kind"])
+            for name, found in each("health", every)
+            for reason in found["reasons"]
+        )
+        counts = [(*labels, count) for labels, count in troubles.items()]
+        yield _gauge("device_troubles", "What is wrong with it", "device reason", counts)
+        streams = [
+            (name, stream, bool(found.get("fault")))
+            for name, announced in each("streams", online)
+            for stream, found in (announced or {}).items()
+        ]
+        yield _gauge("stream_failing", "1 if its sensor fails", "device stream", streams)
         yield _counter("device_gaps", "Ranges of lost results", "device", each("gaps", every))
         yield _counter("device_events", "What the device counts", "device kind", counted)
 
@@ -109,6 +125,8 @@ class Metrics(Collector):
         yield _gauge("value", "A number in a key's newest row", f"{labels} field", newest)
         stamps = [(*at, seconds) for at, seconds in times.items()]
         yield _gauge("row_timestamp_seconds", "The time of that row", labels, stamps)
+        stale = [(*at, count) for at, count in self._status.get("stale", {}).items()]
+        yield _gauge("rows_stale", "Newest rows that are not current", "policy rule reason", stale)
         yield _gauge("values_left_out", f"Values past the first {MAX_VALUES}", "", [(left_out,)])
 
 

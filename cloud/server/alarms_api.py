@@ -43,9 +43,12 @@ def alarm_routes(service: Service) -> APIRouter:
         return JSONResponse(views.alarm(aggregator, alarm, service.now().us))
 
     @routes.get("", **needs(Role.VIEW))
-    async def alarms(policy: str | None = None, all: bool = False) -> Any:
-        """Those that are active, unacknowledged or shelved, the most pressing first."""
-        return JSONResponse(views.alarms(aggregator, service.now().us, policy, all))
+    async def alarms(policy: str | None = None, all: bool = False, stale: bool = False) -> Any:
+        """Those that are active, unacknowledged or shelved, the most pressing first.
+
+        `stale` adds those that were normal and are not known now; `all` adds every normal one.
+        """
+        return JSONResponse(views.alarms(aggregator, service.now().us, policy, all, stale))
 
     @routes.get("/figures", **needs(Role.VIEW))
     async def figures(
@@ -60,9 +63,12 @@ def alarm_routes(service: Service) -> APIRouter:
         `raises` gives what the figures are made from, for adding up several aggregators'.
         """
         if rule is None:
-            names = (
-                [aggregator.deployment(policy).name] if policy else aggregator.ledger.deployments
+            found = (
+                [aggregator.deployment(policy)]
+                if policy
+                else aggregator.ledger.deployments.values()
             )
+            names = [each.name for each in found if not each.removed]
             counted = [(name, *each) for name in names for each in board.rules(name).items()]
         elif policy is None:
             raise RefusedError("`rule` needs `policy`")
@@ -78,9 +84,14 @@ def alarm_routes(service: Service) -> APIRouter:
 
         def raised() -> Iterator[flood.Raise]:
             for name, stored, kind in counted:
+                active: set[str] = set()  # a device may restate an alarm, which is no new raise
                 for t, record in history.rows(name, stored, since_us, until_us):
-                    if is_raise(record):
-                        yield t, name, stored, {field: record.get(field) for field in kind.key}
+                    key = {field: record.get(field) for field in kind.key}
+                    if not is_raise(record):
+                        active.discard(repr(key))
+                    elif repr(key) not in active:
+                        active.update([repr(key)] * kind.follows)
+                        yield t, name, stored, key
 
         def listed() -> JSONResponse:
             found = list(islice(raised(), _MOST_RAISES + 1))

@@ -35,7 +35,8 @@ async def answer(
     def ask(hub: Hub, args: dict[str, Any]) -> dict[str, Any]:
         if _source(hub, name) != (rule, key):
             raise ValueError("the policy has just been changed; ask again")
-        steps, candidates = hub.queries.part(name, args, key, is_ours, stored)
+        marks = aggregator.marker(hub, name)
+        steps, candidates = hub.queries.part(name, args, key, is_ours, stored, marks)
         return {
             "format": ordering.FORMAT,
             "version": hub.policy.digest,

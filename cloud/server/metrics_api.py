@@ -1,10 +1,12 @@
 """The route that Prometheus scrapes."""
 
 import asyncio
+from collections import Counter
 
 from fastapi import APIRouter, Response
 
 from wellhead.cloud.aggregator import views
+from wellhead.cloud.aggregator.currency import Currency, cause_of
 from wellhead.cloud.outlets import prometheus
 from wellhead.cloud.server.access import Role, needs
 from wellhead.cloud.server.service import Service
@@ -24,11 +26,16 @@ def metric_routes(service: Service) -> APIRouter:
             if rule.stored and values
         ]
         latest: list[prometheus.Latest] = []
+        stale: Counter[tuple[str, str, str]] = Counter()
         for policy, rule, key in stored:
-            for event in await asyncio.to_thread(service.history.local.latest, policy, rule, key):
-                if not views.is_stale(aggregator, policy, event[1], rule):
+            events = await asyncio.to_thread(service.history.local.latest, policy, rule, key)
+            currency = Currency(aggregator)
+            for event in events:
+                if why := currency.doubt(policy, rule, *event):
+                    stale[policy, rule, cause_of(why)] += 1
+                else:
                     latest.append((policy, rule, key, event))
-        status = {"status": service.problem() or "ok", **views.status(aggregator)}
+        status = {"status": service.problem() or "ok", **views.counters(aggregator), "stale": stale}
         status["lag"] = service.history.lag
         alarms = views.alarms(aggregator, service.now().us)
         found = prometheus.Metrics(

@@ -8,7 +8,7 @@ from hashlib import sha256
 
 import aiomqtt
 
-from wellhead.cloud.aggregator import views
+from wellhead.cloud.aggregator.currency import Currency
 from wellhead.cloud.aggregator.journal import Commit
 from wellhead.cloud.outlets.home_assistant import MAX_ENTITIES, Discovery, Newest, changes
 from wellhead.cloud.outlets.mqtt_rows import RowQueue
@@ -27,7 +27,9 @@ class Outlets:
         self._service = service
         self._rate = config.mqtt_rows
         self._counters = service.aggregator.ledger.counters
-        self._rows = RowQueue(self._counters, service.aggregator.config.mqtt_rows)
+        self._rows = RowQueue(
+            self._counters, config.mqtt_rows, lambda: Currency(service.aggregator).doubt
+        )
         self._has_rows = asyncio.Event()
         self._discovery = None
         self._warned = False
@@ -124,7 +126,7 @@ class Outlets:
                 if not info.stored:
                     continue
                 latest = self._service.history.local.latest
-                for event in await asyncio.to_thread(latest, policy.name, rule, info.key):
-                    stale = views.is_stale(aggregator, policy.name, event[1], rule)
-                    found.append(Newest(policy, rule, event, stale))
+                events = await asyncio.to_thread(latest, policy.name, rule, info.key)
+                doubt = Currency(aggregator).doubt
+                found += [Newest(policy, rule, e, doubt(policy.name, rule, *e)) for e in events]
         return found

@@ -16,7 +16,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from wellhead.cloud.aggregator import views
-from wellhead.cloud.errors import UnavailableError
+from wellhead.cloud.errors import RefusedError, UnavailableError
 from wellhead.cloud.outlets.spreadsheet import csv_pages
 from wellhead.cloud.outlets.thinning import thin
 from wellhead.cloud.server.access import Role, needs
@@ -83,15 +83,10 @@ def row_routes(service: Service) -> APIRouter:
 
     @routes.get("/policies/{policy}/rules/{rule}/latest", **needs(Role.VIEW))
     async def latest(policy: str, rule: str, device: str | None = None) -> Any:
-        """The newest row of each key. `_stale` is true while its device may have newer ones."""
+        """The newest row of each key. If it is not current, `_stale_reason` says why."""
         await check_stored(service, policy, rule)
         events = await run_in_threadpool(history.latest, policy, rule, None, device)
-        return JSONResponse(
-            [
-                _row(rule, e) | {"_stale": views.is_stale(service.aggregator, policy, e[1], rule)}
-                for e in events
-            ]
-        )
+        return JSONResponse(views.latest(service.aggregator, policy, rule, events))
 
     @routes.get("/policies/{policy}/rules/{rule}/tail", **needs(Role.VIEW))
     async def tail(
@@ -144,12 +139,18 @@ def row_routes(service: Service) -> APIRouter:
     async def gaps(
         device: str | None = None,
         policy: str | None = None,
+        rule: str | None = None,
         since: Milliseconds = None,
         until: Milliseconds = None,
     ) -> Any:
-        """Ranges of time for which a device's results were lost."""
-        found = await run_in_threadpool(history.gaps, device, policy, micros(since), micros(until))
-        return JSONResponse([views.gap(each) for each in found])
+        """Ranges of time for which a device's results were lost. An open one ends now."""
+        if rule is not None and policy is None:
+            raise RefusedError("`rule` needs `policy`")
+        span = micros(since), micros(until)
+        found = await run_in_threadpool(history.gaps, device, policy, *span, rule)
+        now_us = service.now().us
+        shown = (views.gap(each, now_us) for each in found)
+        return JSONResponse([gap for gap in shown if since is None or gap["to"] >= since])
 
     return routes
 

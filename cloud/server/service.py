@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from wellhead.cloud.aggregator import views
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.journal import Commit
 from wellhead.cloud.aggregator.moment import Moment
@@ -120,7 +121,7 @@ class Service:
                 "and run a tenth slow until they meet it. To correct them at once, remove every "
                 "policy and restart."
             )
-        found += self.aggregator.handover.warnings()
+        found += self.aggregator.handover.warnings() + views.warnings(self.aggregator)
         return found + [warning for warner in self._warners for warning in warner()]
 
     async def run(self) -> None:

@@ -41,11 +41,20 @@ class Gap(NamedTuple):
     """A range of a device's time whose results never arrived."""
 
     device: str
-    policy: str | None  # None: every policy on the device
+    policy: str | None  # None: it was the device's, and `hit` names its policies
     from_t: int
     to_t: int
     results: int | None
     reason: str
+    hit: dict[str, list[str]] | None = None  # the rules of each policy; None: any that it ran
+    detail: str | None = None
+    is_open: bool = False  # it goes on, and `to_t` means nothing yet
+    mark: str | None = None  # a later gap with the same one takes its place
+
+    def concerns(self, policy: str | None, rule: str | None = None) -> bool:
+        if self.hit is None:
+            return None in (policy, self.policy) or policy == self.policy
+        return policy is None or (policy in self.hit and rule in (None, *self.hit[policy]))
 
 
 class Change(NamedTuple):

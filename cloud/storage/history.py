@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wellhead.cloud.storage.chunks import Change, Event, Gap, Record, unpack
+from wellhead.cloud.storage.gaps import read_gaps
 from wellhead.cloud.storage.store import EVERY_DEVICE
 
 _PAGE = 200
@@ -175,18 +176,21 @@ class History:
         policy: str | None = None,
         since_t: int | None = None,
         until_t: int | None = None,
+        rule: str | None = None,
     ) -> list[Gap]:
-        found = self._ask(
-            "SELECT device, policy, from_t, to_t, results, reason FROM gaps "
-            "WHERE device IN (coalesce(?, device), ?) AND coalesce(policy = ?, 1) "
-            "AND to_t >= coalesce(?, to_t) AND coalesce(from_t < ?, 1) ORDER BY id",
-            device,
-            EVERY_DEVICE,
-            policy,
-            since_t,
-            until_t,
-        )
-        return [Gap(*gap) for gap in found]
+        with closing(sqlite3.connect(self._uri, uri=True)) as db:
+            found = read_gaps(
+                db,
+                "device IN (coalesce(?, device), ?) AND coalesce(policy = ?, 1) "
+                "AND (is_open OR to_t >= coalesce(?, to_t)) AND coalesce(from_t < ?, 1) "
+                "ORDER BY id",
+                device,
+                EVERY_DEVICE,
+                policy,
+                since_t,
+                until_t,
+            )
+        return [gap for _, gap in found if gap.concerns(policy, rule)]
 
     def changes(
         self,

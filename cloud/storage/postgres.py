@@ -12,7 +12,8 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from wellhead.cloud.storage.chunks import Gap, Record, Rule
-from wellhead.cloud.storage.postgres_cells import text_cell, to_cells
+from wellhead.cloud.storage.postgres_cells import to_cells
+from wellhead.cloud.storage.postgres_gaps import add_gaps
 from wellhead.cloud.storage.postgres_link import Connection, Link
 from wellhead.cloud.storage.postgres_retention import expire_rule
 from wellhead.cloud.storage.postgres_schema import ensure_schema
@@ -54,11 +55,6 @@ WITH added AS (
 newest AS ({_SET_LATEST.format(_IF_ADDED)})
 UPDATE wellhead._rules SET last = top
 FROM (SELECT rule, max(serial) AS top FROM added GROUP BY rule) AS tops WHERE id = rule
-"""
-_ADD_GAP = """
-INSERT INTO wellhead._gaps (digest, source, device, policy, from_t, to_t, results, reason)
-SELECT %(digest)s, %(source)s, %(device)s, %(policy)s, %(from_t)s, %(to_t)s, %(results)s, %(reason)s
-WHERE NOT EXISTS (SELECT FROM wellhead._gaps WHERE digest = %(digest)s) ON CONFLICT DO NOTHING
 """
 
 
@@ -109,7 +105,7 @@ class PostgresStore:
 
     def add_gaps(self, source: str, gaps: Iterable[Gap]) -> None:
         with self._connection() as db:
-            _add_gaps(db, [(source, gap, "") for gap in gaps])
+            add_gaps(db, [(source, gap, "") for gap in gaps])
 
     def mark(self, source: str) -> Mark:
         """Call it before `ship` or `set_rules`."""
@@ -209,7 +205,7 @@ class PostgresStore:
                 )
                 # A plan that was made for a few rows would be slow for many.
                 db.execute(sql, prepare=False)
-                _add_gaps(db, [(row.source, _gap_of(row), row[2:4]) for row in unstorable])
+                add_gaps(db, [(row.source, _gap_of(row), row[2:4]) for row in unstorable])
                 if mark:
                     db.execute(
                         "UPDATE wellhead._sources SET serial = %s, stored_us = %s "
@@ -250,21 +246,5 @@ def _lines(
 def _gap_of(row: Row) -> Gap:
     device = row.record.get("device")
     device = device if type(device) is str else EVERY_DEVICE
-    return Gap(device, row.rule.policy, row.t, row.t, 1, f"a row of {row.rule.name} {UNSTORABLE}")
-
-
-def _add_gaps(db: Connection, gaps: list[tuple[str, Gap, object]]) -> None:
-    """A gap is known by what it says, its source, and whatever else tells it from its like."""
-
-    def cell(value: object) -> object:
-        if isinstance(value, int):
-            return max(-_LARGEST, min(value, _LARGEST))
-        return text_cell(value) if isinstance(value, str) else value
-
-    values = [
-        {name: cell(value) for name, value in gap._asdict().items()}
-        | {"source": source, "digest": sha256(json.dumps([source, gap, mark]).encode()).digest()}
-        for source, gap, mark in gaps
-    ]
-    if values:
-        db.cursor().executemany(_ADD_GAP, values)
+    policy, name = row.rule[:2]
+    return Gap(device, policy, row.t, row.t, 1, f"a row of {name} {UNSTORABLE}", {policy: [name]})

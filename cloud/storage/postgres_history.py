@@ -161,19 +161,24 @@ class PostgresHistory(History):
         policy: str | None = None,
         since_t: int | None = None,
         until_t: int | None = None,
+        rule: str | None = None,
     ) -> list[Gap]:
+        # By `to_jsonb`, since a schema that its owner has yet to upgrade has no `more`.
         found = self._select(
-            "SELECT device, policy, from_t, to_t, results, reason FROM wellhead._gaps "
+            "SELECT device, policy, from_t, to_t, results, reason, more FROM (SELECT id, device, "
+            "policy, from_t, to_t, results, reason, to_jsonb(g) -> 'more' AS more "
+            "FROM wellhead._gaps g) AS gaps "
             "WHERE device IN (coalesce(%(device)s, device), %(every)s) "
-            "AND (policy = %(policy)s) IS NOT FALSE AND (to_t >= %(since)s) IS NOT FALSE "
-            "AND (from_t < %(until)s) IS NOT FALSE ORDER BY id",
+            "AND (policy = %(policy)s) IS NOT FALSE AND (from_t < %(until)s) IS NOT FALSE "
+            "AND ((to_t >= %(since)s) IS NOT FALSE OR (more ->> 'is_open')::boolean) ORDER BY id",
             device,
             every=EVERY_DEVICE,
             policy=policy and text_cell(policy),
             since=since_t,
             until=until_t,
         )
-        return [Gap(*gap) for gap in found]
+        gaps = (Gap(*plain)._replace(**more or {}) for *plain, more in found)
+        return [gap for gap in gaps if gap.concerns(policy, rule)]
 
     def cut(self) -> None:
         """Make the reads under way fail."""

@@ -70,6 +70,21 @@ SELECT device, policy, wellhead._time(from_t) AS since, wellhead._time(to_t) AS 
     reason, source
 FROM wellhead._gaps;
 """
+# It only adds, so the format stays, and an aggregator of the release before can share the schema.
+_GAP_DETAILS = """
+ALTER TABLE wellhead._gaps ADD COLUMN IF NOT EXISTS more jsonb;
+CREATE OR REPLACE VIEW wellhead.gaps AS
+SELECT device, policy, wellhead._time(from_t) AS since,
+    CASE WHEN more -> 'is_open' = 'true' THEN now() ELSE wellhead._time(to_t) END AS until,
+    results, reason, source, nullif(more -> 'hit', 'null') AS policies, more ->> 'detail' AS detail,
+    coalesce(more -> 'is_open' = 'true', false) AS open
+FROM wellhead._gaps;
+"""
+_MAY_UPGRADE = """
+SELECT NOT current_setting('transaction_read_only')::boolean
+    AND bool_and(pg_has_role(relowner, 'USAGE'))
+FROM pg_class WHERE relname IN ('_gaps', 'gaps') AND relnamespace = to_regnamespace('wellhead')
+"""
 _RIGHTS = """
 SELECT current_setting('transaction_read_only')::boolean,
     has_database_privilege(current_database(), 'TEMPORARY'),
@@ -96,6 +111,14 @@ def has_schema(db: Connection) -> bool:
     return True
 
 
+def has_gap_details(db: Connection) -> bool:
+    """Only the schema's owner can add them. Until then, others write gaps without."""
+    column = (
+        "SELECT FROM pg_attribute WHERE attrelid = 'wellhead._gaps'::regclass AND attname = 'more'"
+    )
+    return bool(db.execute(column).rowcount)
+
+
 def obstacle_to_writing(db: Connection) -> str | None:
     [(is_read_only, may_stage, may_write)] = db.execute(_RIGHTS)
     if is_read_only:
@@ -109,6 +132,10 @@ def ensure_schema(db: Connection) -> str:
     """Returns the id that tells this store from others."""
     if not has_schema(db):
         _create(db)
+    if not has_gap_details(db) and db.execute(_MAY_UPGRADE).fetchall() == [(True,)]:
+        with db.transaction():
+            db.execute("SELECT pg_advisory_xact_lock(%s)", [_CREATING])
+            db.execute(_GAP_DETAILS)
     [(found,)] = db.execute("SELECT id FROM wellhead.format")
     return str(found)
 

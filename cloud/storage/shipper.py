@@ -13,6 +13,7 @@ from typing import NamedTuple
 import cbor2
 
 from wellhead.cloud.storage.chunks import Gap, Rule, unpack
+from wellhead.cloud.storage.gaps import read_gaps
 from wellhead.cloud.storage.postgres import UNSTORABLE, Mark, PostgresStore, Row
 from wellhead.cloud.storage.store import EVERY_DEVICE, SqliteStore
 
@@ -88,11 +89,7 @@ class Shipper:
             rules = {number: rule for number, (_, rule) in known.items()}
             rows, damaged, mark = self._batch(db, rules)
             [(end,)] = db.execute("SELECT serial FROM progress")
-            gaps = db.execute(
-                "SELECT id, device, policy, from_t, to_t, results, reason FROM gaps WHERE id > ? "
-                f"ORDER BY id LIMIT {_ROWS_A_BATCH}",
-                (self._gap,),
-            ).fetchall()
+            gaps = read_gaps(db, f"id > ? ORDER BY id LIMIT {_ROWS_A_BATCH}", self._gap)
         said = {rule[:2]: rule._replace(version="") for rule in (*rules.values(), *running)}
         if said != self._rules:
             self._remote.set_rules(self._source, said.values())
@@ -102,7 +99,7 @@ class Shipper:
                 self._ship_latest(number, rule)
                 self._covered[number] = expired
         if gaps or damaged:
-            self._remote.add_gaps(self._source, [Gap(*gap[1:]) for gap in gaps] + damaged)
+            self._remote.add_gaps(self._source, [gap for _, gap in gaps] + damaged)
             self._gap = gaps[-1][0] if gaps else self._gap
         if mark:
             self.unstorable += self._remote.ship(rows, self._source, mark) + len(damaged)
@@ -126,7 +123,8 @@ class Shipper:
                 rows += self._rows(rule, key, data, stored_us, serial)
             except (ValueError, TypeError, cbor2.CBORDecodeError):
                 reason = f"damaged rows of {rule.name} {UNSTORABLE}"
-                damaged.append(Gap(EVERY_DEVICE, rule.policy, first_t, last_t, None, reason))
+                hit = {rule.policy: [rule.name]}
+                damaged.append(Gap(EVERY_DEVICE, rule.policy, first_t, last_t, None, reason, hit))
             mark, size = (serial, stored_us), size + len(data)
             if len(rows) >= _ROWS_A_BATCH or size >= _BYTES_A_BATCH:
                 break

@@ -13,6 +13,7 @@ import cbor2
 
 from wellhead.cloud.errors import RefusedError, check_format
 from wellhead.cloud.storage.chunks import Gap, Outcome, Rule, unpack
+from wellhead.cloud.storage.gaps import add_gap, trim_gaps
 
 FORMAT = 1
 MAX_GAPS = 100_000
@@ -67,7 +68,6 @@ INSERT INTO latest VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
 SET t = excluded.t, stored_us = excluded.stored_us, data = excluded.data, version = excluded.version
 WHERE excluded.t >= min(t, stored_us) OR t > excluded.stored_us + {WRONG_CLOCK_US}
 """
-_ADD_GAP = "INSERT INTO gaps VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _ADD_CHANGE = "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _SET_KEEP = """
 UPDATE rules SET latest_only = :latest_only, keep_ms = :keep_ms
@@ -143,7 +143,8 @@ class SqliteStore:
                     latest.append((number, key, last_t, now_us, newest, rule.version))
             self._db.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?)", chunks)
             self._db.executemany(_SET_LATEST, latest)
-            self._db.executemany(_ADD_GAP, gaps)
+            for gap in gaps:
+                add_gap(self._db, gap)
             self._db.executemany(
                 "UPDATE rules SET span_us = :span WHERE id = :id AND span_us < :span",
                 [{"id": number, "span": min(span, _LONGEST_US)} for number, span in spans.items()],
@@ -187,10 +188,10 @@ class SqliteStore:
                     "DELETE FROM latest WHERE rule = ? AND stored_us <= ?",
                     (rule, max(-1, now_us - keep_ms * 1000)),
                 )
-            for table, most in ("gaps", MAX_GAPS), ("changes", MAX_CHANGES):
-                self._db.execute(
-                    f"DELETE FROM {table} WHERE id <= (SELECT max(id) FROM {table}) - ?", (most,)
-                )
+            trim_gaps(self._db, MAX_GAPS)
+            self._db.execute(
+                "DELETE FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?", (MAX_CHANGES,)
+            )
         self.expired_unshipped += lost
         self._shrink()
 
@@ -244,7 +245,8 @@ class SqliteStore:
         firsts, lasts, counts = zip(*((a, b, _count(data)) for a, b, data in chunks), strict=True)
         reason = f"rows of {name} expired before they reached PostgreSQL"
         rows: int = sum(counts)
-        self._db.execute(_ADD_GAP, Gap(EVERY_DEVICE, policy, min(firsts), max(lasts), rows, reason))
+        gap = Gap(EVERY_DEVICE, policy, min(firsts), max(lasts), rows, reason, {policy: [name]})
+        add_gap(self._db, gap)
         return rows
 
     def _expire_chunks(self, rule: int, through: int) -> None:

@@ -116,11 +116,11 @@ def check_settled(plant: Plant, name: str) -> Iterator[str]:
         yield f"{name} does not run the desired version"
     elif desired.hub and running.engine.values != desired.hub.values(name):
         yield f"{name} does not have the desired params"
-    shown = [record for _, record in plant.history.latest(NAME, "hot") if record["device"] == name]
+    shown = views.latest(aggregator, NAME, "hot", plant.history.latest(NAME, "hot", None, name))
     if [record["active"] for record in shown] != [machine.hot]:
         yield f"{name}: its alarm is {machine.hot}, but is shown as {shown}"
-    elif views.is_stale(aggregator, NAME, shown[0]):
-        yield f"{name} is shown as stale, long after the faults"
+    elif shown[0]["_stale"]:
+        yield f"{name} is shown as stale, long after the faults: {shown[0]['_stale_reason']}"
 
 
 class LeaseWatch:

@@ -58,7 +58,7 @@ class VirtualStage(Stage):
         return list(views.policy(self.site.aggregator, policy)["devices"])
 
     def gaps(self) -> list[Record]:
-        return [views.gap(gap) for gap in self.site.history.gaps()]
+        return [views.gap(gap, self.site.now.us) for gap in self.site.history.gaps()]
 
     def listen(self, pattern: str) -> list[Message]:
         return self.site.broker.capture(pattern)

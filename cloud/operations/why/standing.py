@@ -3,6 +3,7 @@
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.desired import placement
+from wellhead.cloud.hub.sources import BEHIND, DISK
 from wellhead.cloud.operations.why.conditions import Scene, failure
 from wellhead.cloud.operations.why.wording import Finding, span_text
 
@@ -43,6 +44,9 @@ def of_device(aggregator: Aggregator, policy: str, device: str, now_us: int) -> 
         return Finding("canary", "the device gets the newest version once the canaries pass")
     if state != "running":
         return Finding("pending", "the device has not confirmed the newest version yet")
+    for fault in ledger.standings.of(device).faults:
+        if fault.cause in (DISK, BEHIND):
+            return Finding("held back", f"the device holds its results back ({fault.reason})")
     if not aggregator.ledger.devices[device].caught_up:
         return Finding("backlog", "the device is still sending what it held while offline")
     return None

@@ -19,6 +19,7 @@ const TONES = new Map(
       "offline",
       "refused",
       "failed",
+      "fault",
       "revoked",
       "rolled back",
       "active",

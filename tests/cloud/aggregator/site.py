@@ -87,6 +87,21 @@ class Site:
     def values(self, rule, field="value", policy="p"):
         return [record.get(field) for _, record in self.history.rows(policy, rule)]
 
+    def doubts(self, rule, policy="p"):
+        """Why each key's latest row is not current, or None."""
+        rows = views.latest(self.aggregator, policy, rule, self.history.latest(policy, rule))
+        assert all(row["_stale"] == ("_stale_reason" in row) for row in rows)
+        return [row.get("_stale_reason") for row in rows]
+
+    def health(self, device):
+        return {each["kind"]: each["text"] for each in self.view(device)["health"]["reasons"]}
+
+    def gaps(self, **where):
+        """Each with its times in milliseconds from the start."""
+        found = [views.gap(gap, self.now.us) for gap in self.history.gaps(**where)]
+        start = START_US // 1000
+        return [gap | {"from": gap["from"] - start, "to": gap["to"] - start} for gap in found]
+
     def view(self, device):
         return next(view for view in views.devices(self.aggregator) if view["device"] == device)
 
@@ -123,6 +138,25 @@ class Puppet:
         usual = {"every": 5000, "backlog": 0, "counters": {}, "generation": self.generation}
         fields = usual | {"streams": self.streams, "plans": self.plans} | fields
         return self.send(self.sealed("heartbeat", **fields))
+
+    def fail(self, stream, **more):
+        self.streams[stream] |= {"fault": "no answer", "since": self.site.now.us, **more}
+        self.heartbeat()
+
+    def mend(self, stream):
+        self.streams[stream] = {key: self.streams[stream][key] for key in ("fields", "units")}
+        self.heartbeat()
+
+    def read(self, stream, **record):
+        """Take one reading, and send it."""
+        for engine in self.engines.values():
+            engine.push(stream, [self.site.now.us], [{"device": self.name, **record}])
+        self.frame()
+
+    def start_again(self, keeps_state=True):
+        self.boot, self.seq, self.inbox = self.boot + 1, 0, []
+        if not keeps_state:
+            self.plans, self.engines, self.generation = {}, {}, 0
 
     def make_frame(self, *values, **fields):
         """The fields of the next frame, with what the plans make of these readings."""

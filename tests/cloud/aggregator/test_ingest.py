@@ -96,7 +96,9 @@ def test_gaps_are_recorded_once_with_their_range(site):
     lost = {"reason": "outbox", "from": None, "to": site.now.us, "results": 1}
     device.send(device.frame(3, after=1, gaps=[lost]))
     site.restart()
-    assert site.history.gaps() == [("a", None, before, site.now.us, 1, "outbox")]
+    assert [gap[:6] for gap in site.history.gaps()] == [
+        ("a", None, before, site.now.us, 1, "outbox")
+    ]
     assert site.values("raw") == [1, 3]
     assert site.view("a")["gaps"] == 1
 
@@ -166,7 +168,9 @@ def test_a_policy_that_raises_stops_alone_and_a_push_starts_it_again(site, monke
     assert site.values("raw", policy="good") == [1, 2]
     view = views.policy(site.aggregator, "bad")
     assert (view["state"], view["reason"]) == ("failed", "ZeroDivisionError: division by zero")
-    assert [gap.reason for gap in site.history.gaps(policy="bad")] == ["policy stopped"] * 2
+    lost = site.history.gaps(policy="bad")
+    assert {gap.reason for gap in lost} == {"policy stopped"}
+    assert [(gap.results, gap.is_open) for gap in lost] == [(1, False), (None, True), (1, False)]
     site.run("other = s |> store", "bad")
     device.frame(3)
     assert site.values("other", policy="bad") == [3]

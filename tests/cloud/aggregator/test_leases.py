@@ -2,8 +2,6 @@
 
 import pytest
 
-from wellhead.cloud.aggregator import views
-
 POLICY = """
 stream operator = posted
 hot = s |> alarm when value > 5 |> store
@@ -102,14 +100,13 @@ def test_a_restart_renews_nothing_for_an_operator_who_has_left(site, press):
 
 
 def test_a_silent_device_goes_offline_and_what_it_said_is_stale(site, press):
-    [(_, alarm)] = site.history.latest("p", "hot")
     site.wait(14_900)
-    assert not views.is_stale(site.aggregator, "p", alarm)
+    assert site.doubts("hot") == [None]
     site.wait(100)
     site.post("operator", device="a")
     site.deliver()
     assert site.view("a")["status"] == "offline"
-    assert views.is_stale(site.aggregator, "p", alarm)
+    assert site.doubts("hot") == ["offline: a is not connected"]
     assert site.aggregator.lending.lent == {}
 
 

@@ -126,7 +126,7 @@ def test_rows_that_wait_outstay_their_keep_and_then_become_a_gap(start):
     store.ship()
     assert store.times() == [1, 40]
     reason = "rows of trend expired before they reached PostgreSQL"
-    assert store.history.gaps(device="b") == [Gap("*", "p", 20, 30, 3, reason)]
+    assert store.history.gaps(device="b") == [Gap("*", "p", 20, 30, 3, reason, {"p": ["trend"]})]
 
 
 def test_after_a_long_stop_the_shipper_goes_before_retention(start):

@@ -58,7 +58,7 @@ export function Positions({ rows, ruleKey }) {
             <g key=${label} class=${row._stale ? "old" : flag && !row[flag] ? "second" : "first"}>
               <title>
                 ${label}: ${row.lat}, ${row.lon} at${" "}
-                ${format.time(row.ts)}${row._stale ? " (stale)" : ""}
+                ${format.time(row.ts)}${row._stale ? ` (stale; ${row._stale_reason})` : ""}
               </title>
               <polyline points=${trail.map(place).join(" ")} />
               <circle cx=${x} cy=${y} r=${all.length > 200 ? 3 : 6} />

@@ -73,9 +73,11 @@ function History({ route, policy, rule, device, spanMs, children }) {
   const { traces, recent, endMs, error } = useFollowed(route, rule.key, device, spanMs);
   const isLost = useStale();
   const since = Math.floor((now() - spanMs) / 60_000) * 60_000;
-  const gaps = usePoll(`gaps${query({ policy, device, since })}`, 10_000).data?.filter(
-    (gap) => gap.to > endMs - spanMs,
-  );
+  const gaps = usePoll(
+    `gaps${query({ policy, rule: rule.rule, device, since })}`,
+    10_000,
+  ).data?.filter((gap) => gap.open || gap.to > endMs - spanMs);
+  const some = (field) => [...new Set(gaps.map((gap) => gap[field]))].slice(0, 5).join(", ");
   return html`
     ${
       !isLost &&
@@ -95,8 +97,8 @@ function History({ route, policy, rule, device, spanMs, children }) {
       gaps?.length > 0 &&
       html`
         <p class="note warn">
-          Results were lost in this time: ${format.count(gaps.length, "gap")}, on${" "}
-          ${[...new Set(gaps.map((gap) => gap.device))].slice(0, 5).join(", ")}.
+          Results ${gaps.some((gap) => gap.open) ? "are being lost" : "were lost in this time"}:${" "}
+          ${format.count(gaps.length, "gap")}, on ${some("device")} (${some("reason")}).
         </p>
       `
     }

@@ -2,15 +2,18 @@
 
 import * as format from "../format.js";
 import { html } from "../view.js";
+import { Said } from "../widgets.js";
 import { isField } from "./traces.js";
 
 const MAX_ROWS = 50;
+const MAX_REASONS = 3;
 
 export function Rows({ rows, without = [] }) {
   const shown = rows.slice(0, MAX_ROWS);
   const names = [...new Set(shown.flatMap(Object.keys))].filter(
     (name) => isField(name) && !without.includes(name),
   );
+  const reasons = [...new Set(shown.map((row) => row._stale_reason))].filter(Boolean);
   const cell = (row, name) => format.value(Object.hasOwn(row, name) ? row[name] : null);
   return html`
     <div class="scroll" tabindex="0">
@@ -34,7 +37,7 @@ export function Rows({ rows, without = [] }) {
                   ${
                     row._stale &&
                     html`
-                      <span class="badge past">stale</span>
+                      <span class="badge past" title=${row._stale_reason}>stale</span>
                     `
                   }
                 </td>
@@ -49,6 +52,11 @@ export function Rows({ rows, without = [] }) {
         </tbody>
       </table>
     </div>
+    ${reasons.slice(0, MAX_REASONS).map(
+      (text) => html`
+        <p class="muted small"><${Said} asIs text=${`Stale, ${text}.`} /></p>
+      `,
+    )}
     ${
       rows.length > MAX_ROWS &&
       html`

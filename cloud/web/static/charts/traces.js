@@ -7,7 +7,7 @@ export const MAX_FIELDS = 8;
 export const MAX_KEYS = 8;
 
 export const keyOf = (row, key) => key.map((name) => format.value(row[name])).join(" · ");
-export const isField = (name) => name !== "ts" && name !== "_rule" && name !== "_stale";
+export const isField = (name) => !["ts", "_rule", "_stale", "_stale_reason"].includes(name);
 
 export class Traces {
   /** `key` names the fields that tell lines apart; the `constant` ones are not drawn either. */

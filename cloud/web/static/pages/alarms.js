@@ -6,7 +6,19 @@ import { isField } from "../charts/traces.js";
 import * as format from "../format.js";
 import { usePoll } from "../poll.js";
 import { html, useApp, useRef } from "../view.js";
-import { Action, Badge, Card, Empty, Facts, Field, Form, Loaded, Page, Some } from "../widgets.js";
+import {
+  Action,
+  Badge,
+  Card,
+  Empty,
+  Facts,
+  Field,
+  Form,
+  Loaded,
+  Page,
+  Said,
+  Some,
+} from "../widgets.js";
 
 const SHELF_S = [
   [900, "15 minutes"],
@@ -21,6 +33,9 @@ const FLOOD = 10; // alarms in ten minutes
 export function Alarms() {
   const { alarms } = useApp();
   const figures = usePoll("alarms/figures", 5000);
+  const unknown = (usePoll("alarms?stale=true", 3000).data ?? []).filter(
+    (alarm) => alarm.state === "normal",
+  );
   const list = (title, some) =>
     some.length > 0 &&
     html`
@@ -49,6 +64,7 @@ export function Alarms() {
         ${(all) => html`
           ${
             !all.length &&
+            !unknown.length &&
             html`
               <${Empty} title=${alarms.stale ? "Alarms are not known" : "No alarms"}>
                 <${Unwatched} />
@@ -59,6 +75,7 @@ export function Alarms() {
             "Raised",
             all.filter((alarm) => !alarm.shelved),
           )}
+          ${list("Not known", unknown)}
           ${list(
             "Shelved",
             all.filter((alarm) => alarm.shelved),
@@ -116,9 +133,10 @@ export function Alarm({ alarm, here }) {
     alarm.shelved && `${by("shelved", alarm.shelved)} until ${format.time(alarm.shelved.until)}`,
   ];
   // A rule that stores only raises never says whether the alarm still stands.
-  const word = alarm.active === null ? "raised" : alarm.active ? "active" : "cleared";
+  const rest = alarm.state === "normal" ? "normal" : "cleared";
+  const word = alarm.active === null ? "raised" : alarm.active ? "active" : rest;
   const state =
-    word === "cleared" ? word : alarm.acknowledged || alarm.shelved ? "acknowledged" : "active";
+    word === rest ? word : alarm.acknowledged || alarm.shelved ? "acknowledged" : "active";
   return html`
     <li class="alarm">
       <div class="grow">
@@ -137,7 +155,9 @@ export function Alarm({ alarm, here }) {
         ${
           alarm.stale &&
           html`
-            <p class="small">Its state now is not known: the device is not reporting.</p>
+            <p class="small">
+              <${Said} text=${`Its state now is not known (${alarm.stale_reason})`} />
+            </p>
           `
         }
       </div>

@@ -4,11 +4,12 @@ import { link } from "../address.js";
 import * as format from "../format.js";
 import { Placement } from "../policy/placement.js";
 import { usePoll } from "../poll.js";
-import { html, useApp, useState } from "../view.js";
+import { html, useApp, useStale, useState } from "../view.js";
 import { Badge, Empty, Facts, Loaded, Page, Said, Some } from "../widgets.js";
 
 // A device's counters of results and messages that it let go.
 const DROPS = /^(dropped_results|publish_(offline|overflow|stale|forbidden))$/;
+const IN_BADGE = ["offline", "never seen", "revoked key"];
 
 export function Devices() {
   const { status } = useApp();
@@ -40,12 +41,13 @@ export function Devices() {
           const found = all
             .filter(isSought)
             .sort(
-              (a, b) => needsAttention(b) - needsAttention(a) || format.byName(a.device, b.device),
+              (a, b) => urgency(b) - urgency(a) || format.byName(a.device, b.device),
             );
+          const faulty = all.filter((each) => each.health.state === "fault").length;
           return html`
             <div class="row spread">
               <p class="muted">
-                ${all.filter((each) => each.online).length} of ${all.length} online
+                ${all.filter((each) => each.online).length} of ${all.length} online${faulty > 0 && `, ${faulty} with a fault`}
               </p>
               <input
                 type="search"
@@ -89,9 +91,7 @@ export function NoDevices() {
   `;
 }
 
-const needsAttention = (found) =>
-  !found.online ||
-  Object.values(found.policies).some(({ state }) => state === "refused" || state === "failed");
+const urgency = (found) => ["ok", "warning", "fault"].indexOf(found.health.state);
 const tagTexts = (tags) =>
   Object.entries(tags).map(([name, value]) => `${name}=${format.value(value)}`);
 
@@ -118,12 +118,28 @@ function Summary({ found }) {
 export function Presence({ found }) {
   const state = found.revoked
     ? "revoked"
-    : found.online && found.stale
-      ? "catching up"
-      : found.status;
+    : found.health.state === "fault"
+      ? "fault"
+      : found.online && found.stale
+        ? "catching up"
+        : found.status;
   return html`
     <${Badge} state=${state} />
   `;
+}
+
+/** The reasons for a device's health, but for those that its badge gives. */
+export function Troubles({ found, except = [] }) {
+  const isLost = useStale();
+  return found.health.reasons
+    .filter(({ kind }) => ![...IN_BADGE, ...except].includes(kind))
+    .map(
+      ({ level, text }) => html`
+        <p class="note ${isLost ? "" : level === "fault" ? "bad" : "warn"}">
+          <${Said} asIs=${/^\S+ (refused|failed|is stopped):/.test(text)} text=${text} />
+        </p>
+      `,
+    );
 }
 
 export function Tags({ tags }) {
@@ -142,8 +158,13 @@ export function Health({ found }) {
   const { now } = useApp();
   const counts = Object.entries(found.counters ?? {}).filter(([name]) => DROPS.test(name));
   const drops = found.counters && counts.reduce((sum, [, n]) => sum + n, 0);
-  if (!found.counters && !found.gaps) return null;
+  // The list of policies beside it tells of their plans.
+  const troubles = html`
+    <${Troubles} found=${found} except=${["refused plan", "failed plan"]} />
+  `;
+  if (!found.counters && !found.gaps) return troubles;
   return html`
+    ${troubles}
     ${
       !found.online &&
       found.last_seen &&

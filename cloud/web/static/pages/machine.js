@@ -10,7 +10,7 @@ import { html, Stale, useApp, useStale } from "../view.js";
 import { Card, Empty, Page } from "../widgets.js";
 import { Alarm } from "./alarms.js";
 import { WithDevice } from "./device.js";
-import { Presence } from "./devices.js";
+import { Presence, Troubles } from "./devices.js";
 
 const SPAN_MS = 120_000;
 
@@ -28,6 +28,7 @@ export function Machine({ name }) {
     <${Page} title=${name} back=${[link("devices", name), "Device"]} aside=${presence}>
       <${WithDevice} poll=${devices} name=${name}>
         ${(each) => html`
+          <${Troubles} found=${each} except=${["alarm"]} />
           <${Visit} found=${each} topics=${topics} />
         `}
       <//>

@@ -1,0 +1,200 @@
+"""Whether a stored value is current, and if not, why. Every view and outlet asks here."""
+
+from typing import TYPE_CHECKING, Any
+
+from wellhead.cloud.aggregator.alarms import alarm_id
+from wellhead.cloud.aggregator.desired import presence
+from wellhead.cloud.aggregator.devices import Device
+from wellhead.cloud.hub import Hub
+from wellhead.cloud.hub.lineage import Lineage, Lineages
+from wellhead.cloud.hub.queries import Evaluate, evaluator
+from wellhead.cloud.hub.sources import MISSING
+from wellhead.cloud.language.expressions import latest_id
+from wellhead.cloud.storage.chunks import Record
+from wellhead.edge.engine.values import NEVER, lookup_key
+
+if TYPE_CHECKING:
+    from wellhead.cloud.aggregator.core import Aggregator
+
+# A key of a lookup that is made of these can be worked out again from a row.
+_PLAIN = ("const", "field", "tag", "param", "table", "of")
+_DEPTH = 4  # of lookups of other devices' lookups
+_GONE = "rule gone: the policy has no such rule now"
+
+
+class Currency:
+    """For one moment: it remembers what it has worked out, so make one for each request."""
+
+    def __init__(self, aggregator: "Aggregator") -> None:
+        self._aggregator = aggregator
+        self._ledger = aggregator.ledger
+        self._of_fleets: dict[int, tuple[str | None, str | None]] = {}
+        self._keys: dict[int, list[Evaluate] | None] = {}
+
+    def doubt(self, policy: str, rule: str, t: int, record: Record) -> str | None:
+        """None if the rule's row is its key's current one. Else `CAUSE: DETAIL`."""
+        deployment = self._ledger.deployments.get(policy)
+        if deployment is None or deployment.removed:
+            return "rule gone: the policy was removed"
+        if (hub := deployment.hub) is None:
+            return f"policy failed: {deployment.failure}"
+        name = record.get("device")
+        runtime = hub.runtime
+        if type(name) is str and len(hub.versions) > 1 and name in self._ledger.devices:
+            runtime = hub.versions.get(self._report(name, policy).get("digest", ""), runtime)
+        if rule not in runtime.policy.rules or not runtime.policy.rules[rule].stored:
+            return _GONE
+        lineages = runtime.lineages
+        if kind := self._ledger.board.rules(policy).get(rule):
+            found = alarm_id(policy, rule, {field: record.get(field) for field in kind.key})
+            if kind.origin and found in self._ledger.board.alarms:
+                why = self._of_row(hub, lineages, "=" + rule, lineages.of_rule[rule], NEVER, record)
+                is_unsure = found in self._ledger.board.unsure
+                return why or (
+                    f"{MISSING}: the device has yet to confirm it" if is_unsure else None
+                )
+        return self._of_row(hub, lineages, "=" + rule, lineages.of_rule[rule], t, record)
+
+    def of_flow(self, hub: Hub, flow: str, t: int, record: Record) -> str | None:
+        """The same for the latest event of a stream or a rule, as a query reads it."""
+        lineages = hub.runtime.lineages
+        return self._of_row(hub, lineages, flow, lineages.of_flow[flow], t, record)
+
+    def _of_row(
+        self,
+        hub: Hub,
+        lineages: Lineages,
+        flow: str,
+        lineage: Lineage,
+        t: int,
+        record: Record,
+        depth: int = 0,
+    ) -> str | None:
+        name = record.get("device") if lineages.flows[flow].shape.own_device else None
+        if type(name) is not str:
+            why = self._of_fleet(hub, lineage, t) if lineage.is_reported else None
+        elif (device := self._ledger.devices.get(name)) is not None:
+            why = self._of_device(hub, lineage, device, t)
+        elif (lineage.is_reported or lineage.tells_absence) and not lineage.outside:
+            is_ours = self._ledger.owns(name)
+            why = f"device forgotten: {name} is " + (
+                "not enrolled" if is_ours else "in another shard"
+            )
+        else:
+            why = None
+        if why is None and lineage.gates and type(name) is str:
+            why = _of_gates(hub, lineage, name)
+        if why is None and lineage.outside:
+            why = self._of_outside(hub, lineage)
+        if why is None and lineage.borrowed and depth < _DEPTH:
+            why = self._of_lookups(hub, lineage, record, depth)
+        return why
+
+    def _of_device(self, hub: Hub, lineage: Lineage, device: Device, t: int) -> str | None:
+        if not (lineage.is_reported or lineage.tells_absence):
+            return None
+        aggregator, name, policy = self._aggregator, device.name, hub.policy.name
+        if presence(device, aggregator.downlink) != "online":
+            if aggregator.connected and not device.online:
+                return f"offline: {name} is not connected" if lineage.is_reported else None
+            return f"offline: {name} has not been heard since the aggregator reached its broker"
+        if name in aggregator.downlink.twins:
+            return f"twins: two machines use the device file of {name}"
+        if fault := hub.sources.fault(lineage, name, t):
+            return fault.reason
+        if not device.caught_up:
+            return f"behind: {name} is sending its backlog"
+        if not lineage.is_reported:
+            return None
+        if not self._report(name, policy).get("digest"):
+            refusal = self._ledger.deployments[policy].refusals.get(name)
+            return (
+                f"policy refused: {refusal}" if refusal else f"not running: {name} lacks the policy"
+            )
+        dropped_us = self._ledger.standings.of(name).dropped_us
+        is_retold = lineage.has_alarm or lineage.is_told_here
+        if dropped_us is not None and t < dropped_us and not is_retold:
+            return f"{MISSING}: later results were dropped from the device's outbox"
+        return None
+
+    def _of_fleet(self, hub: Hub, lineage: Lineage, t: int) -> str | None:
+        """A result of many devices lives while one of them does, or while its rows keep coming."""
+        if id(lineage) not in self._of_fleets:
+            self._of_fleets[id(lineage)] = self._survey(hub, lineage)
+        of_all, of_some = self._of_fleets[id(lineage)]
+        if lineage.period_us and t + 2 * lineage.period_us < hub.runtime.fleet.now:
+            return of_some
+        return of_all
+
+    def _survey(self, hub: Hub, lineage: Lineage) -> tuple[str | None, str | None]:
+        """The doubt if no device is a good source, and if any is not."""
+        is_any_good, first = False, None
+        for device in self._ledger.devices.values():
+            if not (hub.selects(device.name) and device.streams is not None):
+                continue
+            if not lineage.reads.keys() <= device.streams.keys():
+                continue
+            if why := self._of_device(hub, lineage, device, NEVER):
+                first = first or f"no source: {device.name}, {why}"
+            else:
+                is_any_good = True
+            if is_any_good and (first or not lineage.period_us):
+                break
+        if is_any_good or lineage.outside or not self._ledger.is_whole:
+            return None, first
+        first = first or "no source: no device runs the policy"
+        return first, first
+
+    def _of_outside(self, hub: Hub, lineage: Lineage) -> str | None:
+        for name, source in self._ledger.outside.sources.items():
+            is_read = name.policy == hub.policy.name and name.name in lineage.outside
+            if is_read and source.health.answered and source.health.failing:
+                return f"source failing: {name.name} ({source.health.error})"
+        return None
+
+    def _of_lookups(self, hub: Hub, lineage: Lineage, record: Record, depth: int) -> str | None:
+        """Those of other devices' streams, which find null once their source is dead."""
+        lineages = hub.runtime.lineages
+        for flow, keys in lineage.borrowed.items():
+            memo = flow in lineages.flows and latest_id(lineages.flows[flow])
+            stage: Any = hub.runtime.program.stages.get(memo or "")
+            for key in keys if stage else ():
+                if id(key) not in self._keys:
+                    is_plain = all(map(_is_plain, key))
+                    self._keys[id(key)] = (
+                        [evaluator(hub.runtime, n) for n in key] if is_plain else None
+                    )
+                if (parts := self._keys[id(key)]) is None:
+                    continue
+                if entry := stage.last(lookup_key(*[part(0, record, ()) for part in parts])):
+                    theirs = lineages.of_flow[flow]
+                    why = self._of_row(hub, lineages, flow, theirs, entry[1], entry[2], depth + 1)
+                    if why and cause_of(why) != "not running":  # a lookup outlives a `while`
+                        whose = f"{entry[2]['device']}, " if "device" in entry[2] else ""
+                        return f"lookup of {flow.removeprefix('=')}: {whose}{why}"
+        return None
+
+    def _report(self, device: str, policy: str) -> dict[str, Any]:
+        return self._aggregator.downlink.contact(device).report(policy)
+
+
+def marks(why: str | None) -> dict[str, Any]:
+    """What a row that is not current carries."""
+    return {"_stale": True, "_stale_reason": why} if why else {}
+
+
+def cause_of(why: str) -> str:
+    return why.partition(":")[0]
+
+
+def _of_gates(hub: Hub, lineage: Lineage, device: str) -> str | None:
+    """Only a `while` that is judged here is known here."""
+    for gate in hub.runtime.program.deciders:
+        if gate.id in lineage.gates and not gate.activation(device):
+            return "not running: its `while` does not hold"
+    return None
+
+
+def _is_plain(node: list[Any]) -> bool:
+    inner = [part for part in node[1:] if type(part) is list and node[0] != "const"]
+    return node[0] in _PLAIN and all(map(_is_plain, inner))

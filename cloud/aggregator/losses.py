@@ -1,0 +1,312 @@
+"""Gaps: what was lost, from when until when, and by which rules of which policies."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.devices import Device
+from wellhead.cloud.aggregator.standing import OpenGap, Standing
+from wellhead.cloud.hub.lineage import Scope
+from wellhead.cloud.hub.runtime import AHEAD_US, Late
+from wellhead.cloud.storage.chunks import Gap
+from wellhead.cloud.storage.store import EVERY_DEVICE
+from wellhead.protocol import reader
+from wellhead.protocol.reader import Frame, read_frame
+
+if TYPE_CHECKING:
+    from wellhead.cloud.aggregator.ledger import Ledger
+
+MAX_OPEN = 256  # for one device
+STATE_LOST, CLOCK, LATE, STOPPED = "state lost", "clock", "late", "policy stopped"
+_OF_FRAMES = ("outbox", "missing")  # the lost frames may have been the first of a policy
+
+Hit = dict[str, list[str]]
+
+
+class Losses:
+    """Changed only by entries of the log."""
+
+    def __init__(self, ledger: "Ledger") -> None:
+        self._ledger = ledger
+        self._marks = 0, 0  # the log's position, and how many marks it has made
+        self.stopped: dict[str, Gap] = {}  # of the policies that have stopped here
+
+    def take(self, device: Device, message: dict[str, Any], frame: Frame) -> Frame:
+        """Notes what was lost before a frame. Returns it with times that can be true."""
+        standing = self._ledger.standings.of(device.name)
+        last_seq = device.taken.get(frame.origin, 0)
+        if device.taken and frame.origin != next(reversed(device.taken)):
+            self.close_all(device)
+            standing.shift_us = 0
+        is_ahead = frame.progress_us > self._ledger.now_us + AHEAD_US
+        if is_ahead or standing.shift_us:
+            frame = self._redate(device, standing, message, frame, is_ahead)
+        gaps = frame.losses(last_seq)
+        if device.taken and not last_seq and all(gap.reason != "restart" for gap in gaps):
+            self._lose_state(device, frame)
+        for gap in gaps:
+            self._report(device, standing, self._dated(device, standing, gap, frame), frame)
+        if standing.open:
+            self._refit(device, standing, frame)
+        for part in frame.parts if standing.awaited else ():
+            standing.awaited.pop(part.policy, None)
+        return frame
+
+    def lose(self, device: Device, gap: Gap) -> None:
+        """Results that came, and could not be used."""
+        self._count(device, gap.reason)
+        self._ledger.outcome.gaps.append(gap)
+
+    def close_all(self, device: Device) -> None:
+        """Its boot, or its time here, has ended where its last frame did."""
+        standing = self._ledger.standings.of(device.name)
+        for found in list(standing.open):
+            self._close(standing, found, self._since_us(device))
+
+    def pause(self, device: Device) -> None:
+        """For a handover: its open gaps go on in the next owner's store."""
+        standing = self._ledger.standings.of(device.name)
+        standing.running, standing.late = [], {}
+        for found in standing.open:
+            for policy in list(found.stored):
+                self._end(found, policy, self._since_us(device))
+
+    def follow(self, deployment: Deployment) -> None:
+        """After an entry, which may have stopped the policy or brought it late events."""
+        name, now_us = deployment.name, self._ledger.now_us
+        if deployment.failure and not deployment.removed and name not in self.stopped:
+            gap = Gap(EVERY_DEVICE, name, now_us, now_us, None, STOPPED, None, deployment.failure)
+            self.stopped[name] = gap._replace(is_open=True, mark=self._mark())
+            self._ledger.outcome.gaps.append(self.stopped[name])
+        for late in _joined(deployment.hub.take_late()) if deployment.hub else ():
+            self._late(deployment, late)
+
+    def end_stops(self) -> None:
+        for name in list(self.stopped):
+            found = self._ledger.deployments.get(name)
+            if not found or found.removed or not found.failure:
+                ended = self.stopped.pop(name)._replace(to_t=self._ledger.now_us, is_open=False)
+                self._ledger.outcome.gaps.append(ended)
+
+    def _since_us(self, device: Device) -> int:
+        since_us = device.enrolled_us if device.progress_us is None else device.progress_us
+        return min(since_us, self._ledger.now_us)
+
+    def _redate(
+        self,
+        device: Device,
+        standing: Standing,
+        message: dict[str, Any],
+        frame: Frame,
+        is_ahead: bool,
+    ) -> Frame:
+        """Frames from the future go just after the last good one: the earliest they can be from."""
+        now_us, since_us = self._ledger.now_us, self._since_us(device)
+        if not is_ahead:
+            standing.shift_us = 0
+            for found in [each for each in standing.open if each.reason == CLOCK]:
+                self._close(standing, found, since_us)
+            return frame
+        if not standing.shift_us:
+            detail = "its clock was ahead, so the times of these rows are estimates"
+            self._open(device, standing, OpenGap(CLOCK, Scope(), since_us, detail, {}), frame)
+        if not standing.shift_us or frame.progress_us + standing.shift_us > now_us:
+            standing.shift_us = min(since_us + 1 - frame.first_us, now_us - frame.progress_us)
+        return read_frame(message | {"shift": message.get("shift", 0) + standing.shift_us})
+
+    def _dated(
+        self, device: Device, standing: Standing, gap: reader.Gap, frame: Frame
+    ) -> reader.Gap:
+        now_us, since_us = self._ledger.now_us, self._since_us(device)
+
+        def true(t: int) -> int:
+            return t + standing.shift_us if t > now_us + AHEAD_US else t
+
+        to_us = true(gap.to_us)
+        from_us = min(since_us, to_us) if gap.from_us is None else true(gap.from_us)
+        if to_us > now_us and gap.is_reversed:  # it began at a time that has not come yet
+            from_us, to_us = min(since_us, from_us), from_us
+        if to_us > now_us:
+            to_us = min(now_us, frame.progress_us)
+            from_us = min(to_us, since_us if from_us > now_us + AHEAD_US else from_us)
+        return replace(gap, from_us=min(from_us, to_us), to_us=to_us)
+
+    def _lose_state(self, device: Device, frame: Frame) -> None:
+        """A device that starts with plans reports the time it was down. This one had none."""
+        standing, since_us = self._ledger.standings.of(device.name), self._since_us(device)
+        ran = [p for p in device.holds if device.orders[p].digest and p not in standing.awaited]
+        for policy in ran:
+            self._open(
+                device,
+                standing,
+                OpenGap(STATE_LOST, Scope(policy=policy), since_us, None, {}),
+                frame,
+            )
+        if ran:
+            detail = "the device has lost its saved state since"
+            self._ledger.standings.note_missing(device.name, frame.first_us, detail)
+
+    def _report(self, device: Device, standing: Standing, gap: reader.Gap, frame: Frame) -> None:
+        scope, from_us = Scope(gap.stream, gap.fields, gap.policy, gap.rules), gap.from_us or 0
+        alike = [
+            each
+            for each in standing.open
+            if (each.reason, each.scope._replace(fields=gap.fields)) == (gap.reason, scope)
+        ]
+        same = next((each for each in alike if each.from_us == from_us), None)
+        # Setting a clock moves the start of a gap that is under way.
+        moved = (each for each in alike if each.scope == scope and each.from_us <= gap.to_us)
+        if same and gap.is_open and same.scope == scope:
+            return
+        if before := same or next(moved, None):
+            self._close(
+                standing, before, max(from_us, self._since_us(device)) if gap.is_open else gap.to_us
+            )
+        if gap.is_open:
+            self._open(device, standing, OpenGap(gap.reason, scope, from_us, gap.detail, {}), frame)
+        elif not before:
+            hit = self._hit(device, scope, frame, gap.to_us, gap.reason in _OF_FRAMES)
+            self._count(device, "on a device")
+            self._ledger.outcome.gaps.append(
+                Gap(
+                    device.name,
+                    gap.policy,
+                    from_us,
+                    gap.to_us,
+                    gap.results,
+                    gap.reason,
+                    hit,
+                    gap.detail,
+                )
+            )
+        if gap.reason == "missing":
+            detail = "later frames of the device are missing here, as after a restore"
+            self._ledger.standings.note_missing(device.name, gap.to_us, detail)
+        elif gap.reason == "outbox" and gap.results != 0:
+            standing.dropped_us = gap.to_us
+
+    def _hit(
+        self, device: Device, scope: Scope, frame: Frame, until_us: int, is_unseen: bool = False
+    ) -> Hit:
+        """Of the policies that the device ran by `until_us`."""
+        awaited = self._ledger.standings.of(device.name).awaited
+        seen = {part.policy: part.digest for part in frame.parts}
+        hit = {}
+        for policy in [scope.policy] if scope.policy else sorted({*device.holds, *seen}):
+            has_run = policy not in awaited or (
+                awaited[policy] < until_us and (is_unseen or policy in seen)
+            )
+            deployment = self._ledger.deployments.get(policy)
+            if deployment and (has_run or scope.policy):
+                digests = {*device.holds.get(policy, ()), seen.get(policy)}
+                if rules := _hit_rules(deployment, digests, scope):
+                    hit[policy] = rules
+        return hit
+
+    def _open(self, device: Device, standing: Standing, found: OpenGap, frame: Frame) -> None:
+        if len(standing.open) >= MAX_OPEN:
+            self._close(standing, standing.open[0], frame.progress_us)
+        self._count(device, "on a device")
+        standing.open.append(found)
+        for policy, rules in self._hit(device, found.scope, frame, frame.progress_us + 1).items():
+            start_us = max(found.from_us, standing.awaited.get(policy, found.from_us))
+            self._begin(device, found, policy, rules, start_us)
+
+    def _refit(self, device: Device, standing: Standing, frame: Frame) -> None:
+        """Open gaps follow the device's plans as they come, change and go."""
+        parts = {part.policy: part for part in frame.parts}
+        for found in [each for each in standing.open if each.reason == STATE_LOST]:
+            if part := parts.get(found.scope.policy or ""):
+                self._close(
+                    standing, found, part.results[0][2] if part.results else frame.progress_us
+                )
+            elif found.scope.policy not in device.holds:
+                self._close(standing, found, frame.progress_us)
+        running = [[policy, *digests] for policy, digests in device.holds.items()]
+        running += [[part.policy, part.digest] for part in frame.parts]
+        if running == standing.running:
+            return
+        standing.running, since_us = running, self._since_us(device)
+        for found in standing.open:
+            hit = self._hit(device, found.scope, frame, frame.progress_us + 1)
+            for policy in [p for p, gap in found.stored.items() if gap.hit != {p: hit.get(p)}]:
+                self._end(found, policy, since_us)
+            for policy in sorted(hit.keys() - found.stored.keys()):
+                start_us = max(found.from_us, since_us, standing.awaited.get(policy, since_us))
+                self._begin(device, found, policy, hit[policy], start_us)
+
+    def _begin(
+        self, device: Device, found: OpenGap, policy: str, rules: list[str], from_us: int
+    ) -> None:
+        gap = Gap(device.name, policy, from_us, from_us, None, found.reason, {policy: rules})
+        found.stored[policy] = gap._replace(detail=found.detail, is_open=True, mark=self._mark())
+        self._ledger.outcome.gaps.append(found.stored[policy])
+
+    def _end(self, found: OpenGap, policy: str, to_us: int) -> None:
+        gap = found.stored.pop(policy)
+        to_us = max(gap.from_t, min(to_us, self._ledger.now_us))
+        self._ledger.outcome.gaps.append(gap._replace(to_t=to_us, is_open=False))
+
+    def _close(self, standing: Standing, found: OpenGap, to_us: int) -> None:
+        standing.open.remove(found)
+        for policy in list(found.stored):
+            self._end(found, policy, to_us)
+        if not standing.open:
+            standing.running = []
+
+    def _late(self, deployment: Deployment, late: Late) -> None:
+        """A backlog comes frame by frame, so each makes the gap of the one before longer."""
+        name = deployment.name
+        device = self._ledger.devices.get(late.device) if type(late.device) is str else None
+        before = self._ledger.standings.of(device.name).late if device else {}
+        gap = before.get(f"{name}.{late.rule}")
+        if gap and late.from_us <= gap.to_t and late.to_us >= gap.from_t:
+            longer = gap._replace(
+                from_t=min(gap.from_t, late.from_us), to_t=max(gap.to_t, late.to_us)
+            )
+            if longer == gap:
+                return
+            gap = longer
+        else:
+            hubs = deployment.hub.versions.values() if deployment.hub else ()
+            rules = sorted({rule for each in hubs for rule in each.lineages.after(late.rule)})
+            detail = "its events came after these windows had closed"
+            owner = device.name if device else EVERY_DEVICE
+            gap = Gap(owner, name, late.from_us, late.to_us, None, LATE, {name: rules}, detail)
+            # Those of no one device are kept to one for each window.
+            gap = gap._replace(mark=self._mark() if device else f"{name}.{late.rule} {late.to_us}")
+            if device:
+                self._count(device, LATE)
+        before[f"{name}.{late.rule}"] = gap
+        self._ledger.outcome.gaps.append(gap)
+
+    def _count(self, device: Device, kind: str) -> None:
+        device.gaps += 1
+        self._ledger.counters[f"gaps: {kind}"] += 1
+
+    def _mark(self) -> str:
+        """The same in a replay. The time tells it from that of a restored folder's other past."""
+        position = self._ledger.position
+        self._marks = position, self._marks[1] + 1 if self._marks[0] == position else 0
+        return f"{self._ledger.now_us} {position} {self._marks[1]}"
+
+
+def _hit_rules(deployment: Deployment, digests: set[str | None], scope: Scope) -> list[str]:
+    known = [digest for digest in deployment.versions if digest in digests]
+    versions = map(deployment.lineages, known or list(deployment.versions)[-1:])
+    return sorted({rule for each in versions for rule in each.hit_rules(scope)})
+
+
+def _joined(events: Iterable[Late]) -> list[Late]:
+    """Those of one device and rule that touch, as one."""
+    found: list[Late] = []
+    last: dict[tuple[str, str], int] = {}
+    for late in events:
+        index = last.get((str(late.device), late.rule))
+        if index is not None and found[index].from_us <= late.from_us <= found[index].to_us:
+            found[index] = found[index]._replace(to_us=max(found[index].to_us, late.to_us))
+        else:
+            last[str(late.device), late.rule] = len(found)
+            found.append(late)
+    return found

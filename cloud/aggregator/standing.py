@@ -1,0 +1,150 @@
+"""What the log knows to be amiss with each device: its faults, its open gaps and its alarms.
+
+It is kept beside `Device` and not in it, so checkpoints and handovers keep their format.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.devices import Device
+from wellhead.cloud.hub.lineage import Scope
+from wellhead.cloud.hub.sources import MISSING, Fault
+from wellhead.cloud.storage.chunks import Gap
+
+if TYPE_CHECKING:
+    from wellhead.cloud.aggregator.ledger import Ledger
+
+MAX_FORMER = 10_000
+_FORMER_BOOTS = 4  # an outbox drains in order, so only the last can have frames with no ack
+
+
+class OpenGap(NamedTuple):
+    reason: str
+    scope: Scope
+    from_us: int  # as the device gave it, by which its end is known
+    detail: str | None
+    stored: dict[str, Gap]  # for each policy that it hits now
+
+
+@dataclass
+class Standing:
+    faults: list[Fault] = field(default_factory=list)
+    missing: Fault | None = None  # rows that were acknowledged, or its state, are gone
+    dropped_us: int | None = None  # results up to this time were dropped from its outbox
+    awaited: dict[str, int] = field(default_factory=dict)  # policy -> ordered then, not yet seen
+    open: list[OpenGap] = field(default_factory=list)
+    running: list[list[str]] = field(default_factory=list)  # the plans that `open` was fitted to
+    late: dict[str, Gap] = field(default_factory=dict)  # by policy and rule, to be made longer
+    shift_us: int = 0  # added to the times of its latest boot, whose clock is ahead
+    untold: list[str] = field(default_factory=list)  # policies whose alarms it must restate
+    differences: dict[str, int] = field(default_factory=dict)  # POLICY.RULE -> xor of digests
+
+    @property
+    def all_faults(self) -> list[Fault]:
+        return self.faults + ([self.missing] if self.missing else [])
+
+    def snapshot(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value}
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> "Standing":
+        found = cls(**saved)
+        found.faults = [Fault.restore(each) for each in found.faults]
+        found.missing = found.missing and Fault.restore(found.missing)
+        found.late = {name: Gap(*gap) for name, gap in found.late.items()}
+        found.open = [
+            OpenGap(reason, Scope(*scope), from_us, detail, {p: Gap(*g) for p, g in stored.items()})
+            for reason, scope, from_us, detail, stored in found.open
+        ]
+        return found
+
+
+class Standings:
+    """Changed only by entries of the log."""
+
+    def __init__(self, ledger: "Ledger") -> None:
+        self._ledger = ledger
+        self._devices: dict[str, Standing] = {}
+        self._former: dict[str, list[Any]] = {}  # of names unenrolled: frames taken, progress
+        self.kinds: dict[str, Callable[..., None]] = {
+            "faults": self._faults,
+            "untold": self.want_restated,
+            "restated": self._restated,
+            "compared": self._compared,
+        }
+
+    def of(self, device: str) -> Standing:
+        return self._devices.get(device) or self._devices.setdefault(device, Standing())
+
+    def tell(self, name: str, deployments: Iterable[Deployment] | None = None) -> None:
+        """Let policies' conditions know of a device's faults."""
+        faults = self.of(name).all_faults
+        for deployment in self._ledger.running() if deployments is None else deployments:
+            deployment.use(lambda hub: hub.set_faults(name, faults))
+
+    def note_missing(self, name: str, until_us: int, detail: str) -> None:
+        """Whatever it said before may have been overtaken by something that is not here."""
+        self.of(name).missing = Fault(MISSING, detail, until_us)
+        self._ledger.board.doubt(name)
+        for policy in self._ledger.devices[name].holds:
+            self.want_restated(name, policy)
+        self.tell(name)
+
+    def want_restated(self, name: str, policy: str) -> None:
+        if policy not in (untold := self.of(name).untold):
+            untold.append(policy)
+
+    def forget_policy(self, name: str, policy: str) -> None:
+        """The device no longer holds any version of it."""
+        standing = self.of(name)
+        standing.awaited.pop(policy, None)
+        self._restated(name, policy)
+        for found in standing.late, standing.differences:
+            for rule in [rule for rule in found if rule.partition(".")[0] == policy]:
+                del found[rule]
+
+    def unenroll(self, device: Device) -> None:
+        """Its outbox may come back under a new key, with frames that have been taken."""
+        self._devices.pop(device.name, None)
+        if device.taken:
+            taken = dict(list(device.taken.items())[-_FORMER_BOOTS:])
+            self._former[device.name] = [taken, device.progress_us]
+        if len(self._former) > MAX_FORMER:
+            del self._former[next(iter(self._former))]
+
+    def enroll(self, device: Device) -> None:
+        device.taken, device.progress_us = self._former.pop(device.name, ({}, None))
+
+    def take_out(self, is_leaving: Callable[[str], bool]) -> dict[str, Any]:
+        devices, former = ([*filter(is_leaving, each)] for each in (self._devices, self._former))
+        return {
+            "devices": {name: self._devices.pop(name).snapshot() for name in devices},
+            "former": {name: self._former.pop(name) for name in former},
+        }
+
+    def snapshot(self) -> dict[str, Any]:
+        saved = ((name, standing.snapshot()) for name, standing in self._devices.items())
+        return {"devices": {name: each for name, each in saved if each}, "former": self._former}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Adds to what there is, so it takes a handover's too."""
+        self._devices |= {name: Standing.restore(s) for name, s in saved.get("devices", {}).items()}
+        self._former |= saved.get("former", {})
+
+    def _faults(self, name: str, faults: list[list[Any]]) -> None:
+        self.of(name).faults = [Fault.restore(each) for each in faults]
+        self.tell(name)
+
+    def _restated(self, name: str, policy: str) -> None:
+        standing = self.of(name)
+        standing.untold = [each for each in standing.untold if each != policy]
+
+    def _compared(self, name: str, policy: str, rule: str, difference: int) -> None:
+        differences = self.of(name).differences
+        differences.pop(f"{policy}.{rule}", None)
+        self._ledger.board.compared(name, policy, rule, difference)
+        if difference:
+            differences[f"{policy}.{rule}"] = difference
+            self.want_restated(name, policy)

@@ -16,10 +16,11 @@ _SLICE_MS = 5
 _KEPT_IMAGES = 40
 
 
-def run_on_port(pico, command, env=None):
+def run_on_port(pico, command, env=None, speaks_first=False):
     """Gives the CompletedProcess. "{port}" in `command` is the board, which a power cut unplugs.
 
     The program keeps the wall's time, so while the board is idle it keeps about that pace too.
+    For one that `speaks_first`, the board's time stands still until then.
     """
     ours, theirs = os.openpty()
     tty.setraw(theirs)
@@ -31,6 +32,8 @@ def run_on_port(pico, command, env=None):
         )
         try:
             try:
+                while speaks_first and process.poll() is None:
+                    speaks_first = not select.select([ours], [], [], 0.1)[0]
                 _carry(pico, ours, process)
             finally:
                 os.close(ours)
@@ -61,9 +64,8 @@ def _carry(pico, terminal, process):
 def flash(pico, file, *options, prelude=""):
     """`wellhead flash FILE`, in a process that first runs the Python in `prelude`."""
     program = f"{prelude}\nfrom wellhead.cli.main import main\nmain()"
-    return run_on_port(
-        pico, [sys.executable, "-c", program, "flash", file, "--port", "{port}", *options]
-    )
+    command = [sys.executable, "-c", program, "flash", file, "--port", "{port}", *options]
+    return run_on_port(pico, command, speaks_first=True)
 
 
 def _digest(files):

@@ -34,6 +34,8 @@ _CLOSED, _CONNECTING, _GREETING, _OPEN = 0, 1, 2, 3
 
 def _cause(error: Exception) -> str:
     code = error.args[0] if error.args else None
+    if type(code) is int:
+        code = abs(code)  # TLS negates the socket's
     text = " ".join(str(error).split()) or repr(error)
     if isinstance(error, MemoryError) or code in (errno.ENOMEM, errno.ENOBUFS) or "ALLOC" in text:
         return "the board has run out of memory"

@@ -34,7 +34,7 @@ class Secure:
         """Closes the last socket. Gives one that has yet to connect, and its stream."""
         if not self._context:
             context = tls.SSLContext(tls.PROTOCOL_TLS_CLIENT)
-            context.verify_mode = tls.CERT_REQUIRED
+            context.verify_mode = tls.CERT_REQUIRED  # type: ignore[attr-defined]  # not in the stubs
             context.load_verify_locations(self._ca)
             self._context = context
         self._free_scraps()

@@ -39,7 +39,7 @@ def usable_bytes(reported_bytes: int, regions: "Sequence[Sequence[int]]") -> int
 
 
 def _measure() -> "tuple[int, list[tuple[int, ...]]]":
-    import esp32
+    import esp32  # type: ignore[import-not-found]  # not among rp2's stubs
 
     reported = gc.mem_free() + gc.mem_alloc()  # type: ignore[attr-defined, unused-ignore]
     return reported, esp32.idf_heap_info(DEFAULT_MEMORY)

@@ -74,7 +74,8 @@ def test_the_agent_has_the_heap_that_flash_found_and_keeps_its_plan(site):
     done = flash(pico, pico.file)
     assert "with the plans that it had" in done.stdout, done.stdout + done.stderr
     found_kb = int(re.search(r"(\d+) KB of heap", done.stdout)[1])
-    site.run_until(lambda: pico.console.count("running p") == 2)
+    flashed = len(pico.console)
+    site.run_until(lambda: "running p" in pico.console[flashed:])
     pico.start("import machine; machine.soft_reset()")
     pico.run(100)
     code = "from wellhead.edge.micropython.board import start; "

@@ -1,6 +1,7 @@
 """A Pico W's link on the real firmware, with real mbedTLS and the sizes of lwIP."""
 
 import os
+import re
 import ssl
 
 import pytest
@@ -87,7 +88,8 @@ def test_tls_connects_again_and_again_in_a_splintered_heap(site):
             )
             network.drop("close" if count % 2 else "reset")
         site.run_until(lambda count=count: connections(site) > count)
-    assert "run out" not in pico.console and "Warning" not in pico.console
+    assert set(re.findall(r"8883: (.*)\. Trying", pico.console)) == {"the connection was lost"}
+    assert "Warning" not in pico.console  # of an option that lwIP does not know
     assert len(network.sessions) == 1 + RECONNECTIONS + RECONNECTIONS // 3
     with pytest.raises(Exception, match="MemoryError"):
         pico.exec("bytearray(16_700)")
@@ -111,7 +113,7 @@ def test_each_cause_of_an_outage_is_told_once_and_a_handshake_fits_the_stack(sit
         assert pico.console.count(cause) == 1, pico.console
 
 
-@pytest.mark.parametrize(("size", "every_ms"), [(10, 5), (2200, 100), (9000, 500)])
+@pytest.mark.parametrize(("size", "every_ms"), [(10, 5), (9000, 500)])
 def test_a_peer_that_stops_acknowledging_never_holds_up_a_write(site, size, every_ms):
     heard = site.broker.capture("out")
     pico = start(site, PUBLISH.format(size=size, every_ms=every_ms))

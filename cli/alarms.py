@@ -63,8 +63,8 @@ def alarms(
         _print([alarm for alarm in found if every or alarm["state"] != "normal"], as_json)
         if unknown := [alarm for alarm in found if not every and alarm["state"] == "normal"]:
             warn(
-                f"{len(unknown):,} that last were normal cannot be known now, the first since "
-                f"{unknown[0]['stale_reason']}; --all lists them"
+                f"alarms that were normal and are not known now: {len(unknown):,}, which --all "
+                f"lists. The first one's reason is {unknown[0]['stale_reason']}"
             )
 
 

@@ -10,7 +10,7 @@ from wellhead.cloud.hub.lineage import Lineage, Lineages
 from wellhead.cloud.hub.queries import Evaluate, evaluator
 from wellhead.cloud.hub.sources import MISSING
 from wellhead.cloud.language.expressions import latest_id
-from wellhead.cloud.storage.chunks import Record
+from wellhead.cloud.storage.chunks import Event, Record
 from wellhead.edge.engine.values import NEVER, lookup_key
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _PLAIN = ("const", "field", "tag", "param", "table", "of")
 _DEPTH = 4  # of lookups of other devices' lookups
 _GONE = "rule gone: the policy has no such rule now"
+_REKEYED = "rule gone: the rule has another key now"
 
 
 class Currency:
@@ -54,6 +55,24 @@ class Currency:
                     f"{MISSING}: the device has yet to confirm it" if is_unsure else None
                 )
         return self._of_row(hub, lineages, "=" + rule, lineages.of_rule[rule], t, record)
+
+    def doubts(self, policy: str, rule: str, events: list[Event]) -> list[str | None]:
+        """For all of a rule's latest rows, among which may be those of a key that it once had."""
+        deployment = self._ledger.deployments.get(policy)
+        outputs = deployment.policy.hub_plan["outputs"] if deployment and deployment.policy else ()
+        key = next((o["key"] for o in outputs if (o["kind"], o["rule"]) == ("store", rule)), None)
+        if key is None:
+            return [self.doubt(policy, rule, *event) for event in events]
+        keys = [repr([record.get(field) for field in key]) for _, record in events]
+        newest: dict[str, int] = {}
+        for found, (t, _) in zip(keys, events, strict=True):
+            newest[found] = max(t, newest.get(found, t))
+        return [
+            _REKEYED
+            if t < newest[found] or not record.keys() >= set(key)
+            else self.doubt(policy, rule, t, record)
+            for found, (t, record) in zip(keys, events, strict=True)
+        ]
 
     def of_flow(self, hub: Hub, flow: str, t: int, record: Record) -> str | None:
         """The same for the latest event of a stream or a rule, as a query reads it."""

@@ -15,6 +15,7 @@ from wellhead.cloud.aggregator.devices import Device, Order, remember
 from wellhead.cloud.aggregator.losses import Losses
 from wellhead.cloud.aggregator.overruns import Steps
 from wellhead.cloud.aggregator.pushes import Pushes
+from wellhead.cloud.aggregator.shortfalls import Shortfalls
 from wellhead.cloud.aggregator.standing import Standings
 from wellhead.cloud.aggregator.transit import Transit
 from wellhead.cloud.aggregator.versions import Versions
@@ -41,6 +42,7 @@ class Ledger:
         self.board = AlarmBoard()
         self.standings = Standings(self)
         self.losses = Losses(self)
+        self.shortfalls = Shortfalls(self)
         self.steps = Steps()
         self.counters: Counter[str] = Counter()
         self.outside = Accounts(self.deployments, self.counters, self.post)
@@ -90,12 +92,12 @@ class Ledger:
             self.counters["policies stopped: too slow"] += len(self.steps.overran)
         self.steps.begin(None, self.steps.overran)
         if self.handoff.folder:
-            self.handoff.collect()
+            self.handoff.collect(details[0] if kind == "frame" else None)
         publications: list[Publication] = []
-        if self.losses.stopped:
-            self.losses.end_stops()
+        if self.shortfalls.stopped:
+            self.shortfalls.end_stops()
         for deployment in self.deployments.values():
-            self.losses.follow(deployment)
+            self.shortfalls.follow(deployment)
             outcome.chunks += deployment.chunks
             publications += () if deployment.removed else deployment.publications
             if deployment.posts and not deployment.removed:
@@ -160,7 +162,7 @@ class Ledger:
             "alarms": self.board.snapshot(),
             "unsure": sorted(self.board.unsure),
             "standings": self.standings.snapshot(),
-            "stopped": self.losses.stopped,
+            "stopped": self.shortfalls.stopped,
             "outside": self.outside.snapshot(),
             "cluster": self.handoff.snapshot(),
             "shards": sorted(self.shards),
@@ -187,7 +189,9 @@ class Ledger:
             self.board.follow(name, deployment.policy)
         self.board.restore(saved["alarms"], saved.get("unsure", ()))
         self.standings.restore(saved.get("standings", {}))
-        self.losses.stopped = {name: Gap(*gap) for name, gap in saved.get("stopped", {}).items()}
+        self.shortfalls.stopped = {
+            name: Gap(*gap) for name, gap in saved.get("stopped", {}).items()
+        }
 
     def _shards(self, shards: list[int], who: str) -> None:
         self.shards = frozenset(shards)

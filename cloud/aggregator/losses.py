@@ -1,6 +1,5 @@
-"""Gaps: what was lost, from when until when, and by which rules of which policies."""
+"""A device's gaps: what it lost, from when until when, and for which rules of which policies."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +7,8 @@ from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.devices import Device
 from wellhead.cloud.aggregator.standing import OpenGap, Standing
 from wellhead.cloud.hub.lineage import Scope
-from wellhead.cloud.hub.runtime import AHEAD_US, Late
+from wellhead.cloud.hub.runtime import AHEAD_US
 from wellhead.cloud.storage.chunks import Gap
-from wellhead.cloud.storage.store import EVERY_DEVICE
 from wellhead.protocol import reader
 from wellhead.protocol.reader import Frame, read_frame
 
@@ -18,7 +16,7 @@ if TYPE_CHECKING:
     from wellhead.cloud.aggregator.ledger import Ledger
 
 MAX_OPEN = 256  # for one device
-STATE_LOST, CLOCK, LATE, STOPPED = "state lost", "clock", "late", "policy stopped"
+STATE_LOST, CLOCK = "state lost", "clock"
 _OF_FRAMES = ("outbox", "missing")  # the lost frames may have been the first of a policy
 
 Hit = dict[str, list[str]]
@@ -30,7 +28,6 @@ class Losses:
     def __init__(self, ledger: "Ledger") -> None:
         self._ledger = ledger
         self._marks = 0, 0  # the log's position, and how many marks it has made
-        self.stopped: dict[str, Gap] = {}  # of the policies that have stopped here
 
     def take(self, device: Device, message: dict[str, Any], frame: Frame) -> Frame:
         """Notes what was lost before a frame. Returns it with times that can be true."""
@@ -43,8 +40,9 @@ class Losses:
         if is_ahead or standing.shift_us:
             frame = self._redate(device, standing, message, frame, is_ahead)
         gaps = frame.losses(last_seq)
-        if device.taken and not last_seq and all(gap.reason != "restart" for gap in gaps):
-            self._lose_state(device, frame)
+        if device.taken and not last_seq:
+            gaps = self._of_new_boot(device, standing, frame, gaps) + gaps
+        standing.is_restored = False
         for gap in gaps:
             self._report(device, standing, self._dated(device, standing, gap, frame), frame)
         if standing.open:
@@ -55,7 +53,7 @@ class Losses:
 
     def lose(self, device: Device, gap: Gap) -> None:
         """Results that came, and could not be used."""
-        self._count(device, gap.reason)
+        self.count(device, gap.reason)
         self._ledger.outcome.gaps.append(gap)
 
     def close_all(self, device: Device) -> None:
@@ -71,23 +69,6 @@ class Losses:
         for found in standing.open:
             for policy in list(found.stored):
                 self._end(found, policy, self._since_us(device))
-
-    def follow(self, deployment: Deployment) -> None:
-        """After an entry, which may have stopped the policy or brought it late events."""
-        name, now_us = deployment.name, self._ledger.now_us
-        if deployment.failure and not deployment.removed and name not in self.stopped:
-            gap = Gap(EVERY_DEVICE, name, now_us, now_us, None, STOPPED, None, deployment.failure)
-            self.stopped[name] = gap._replace(is_open=True, mark=self._mark())
-            self._ledger.outcome.gaps.append(self.stopped[name])
-        for late in _joined(deployment.hub.take_late()) if deployment.hub else ():
-            self._late(deployment, late)
-
-    def end_stops(self) -> None:
-        for name in list(self.stopped):
-            found = self._ledger.deployments.get(name)
-            if not found or found.removed or not found.failure:
-                ended = self.stopped.pop(name)._replace(to_t=self._ledger.now_us, is_open=False)
-                self._ledger.outcome.gaps.append(ended)
 
     def _since_us(self, device: Device) -> int:
         since_us = device.enrolled_us if device.progress_us is None else device.progress_us
@@ -132,6 +113,19 @@ class Losses:
             from_us = min(to_us, since_us if from_us > now_us + AHEAD_US else from_us)
         return replace(gap, from_us=min(from_us, to_us), to_us=to_us)
 
+    def _of_new_boot(
+        self, device: Device, standing: Standing, frame: Frame, told: list[reader.Gap]
+    ) -> list[reader.Gap]:
+        """What the boot before lost, which the numbers of this one's frames cannot show."""
+        if any(gap.reason == "missing" for gap in told):
+            return []
+        restart = next((gap for gap in told if gap.reason == "restart"), None)
+        if restart is None:
+            self._lose_state(device, frame)
+        elif standing.is_restored and (restart.from_us or 0) > self._since_us(device):
+            return [reader.Gap("missing", None, restart.from_us or 0, None)]
+        return []
+
     def _lose_state(self, device: Device, frame: Frame) -> None:
         """A device that starts with plans reports the time it was down. This one had none."""
         standing, since_us = self._ledger.standings.of(device.name), self._since_us(device)
@@ -167,7 +161,7 @@ class Losses:
             self._open(device, standing, OpenGap(gap.reason, scope, from_us, gap.detail, {}), frame)
         elif not before:
             hit = self._hit(device, scope, frame, gap.to_us, gap.reason in _OF_FRAMES)
-            self._count(device, "on a device")
+            self.count(device, "on a device")
             self._ledger.outcome.gaps.append(
                 Gap(
                     device.name,
@@ -183,6 +177,10 @@ class Losses:
         if gap.reason == "missing":
             detail = "later frames of the device are missing here, as after a restore"
             self._ledger.standings.note_missing(device.name, gap.to_us, detail)
+            lasting = [fault.scope._replace(fields=None) for fault in standing.faults]
+            for found in list(standing.open):  # its end may have been in those frames
+                if found.reason != CLOCK and found.scope._replace(fields=None) not in lasting:
+                    self._close(standing, found, gap.to_us)
         elif gap.reason == "outbox" and gap.results != 0:
             standing.dropped_us = gap.to_us
 
@@ -207,7 +205,7 @@ class Losses:
     def _open(self, device: Device, standing: Standing, found: OpenGap, frame: Frame) -> None:
         if len(standing.open) >= MAX_OPEN:
             self._close(standing, standing.open[0], frame.progress_us)
-        self._count(device, "on a device")
+        self.count(device, "on a device")
         standing.open.append(found)
         for policy, rules in self._hit(device, found.scope, frame, frame.progress_us + 1).items():
             start_us = max(found.from_us, standing.awaited.get(policy, found.from_us))
@@ -240,7 +238,7 @@ class Losses:
         self, device: Device, found: OpenGap, policy: str, rules: list[str], from_us: int
     ) -> None:
         gap = Gap(device.name, policy, from_us, from_us, None, found.reason, {policy: rules})
-        found.stored[policy] = gap._replace(detail=found.detail, is_open=True, mark=self._mark())
+        found.stored[policy] = gap._replace(detail=found.detail, is_open=True, mark=self.mark())
         self._ledger.outcome.gaps.append(found.stored[policy])
 
     def _end(self, found: OpenGap, policy: str, to_us: int) -> None:
@@ -255,37 +253,11 @@ class Losses:
         if not standing.open:
             standing.running = []
 
-    def _late(self, deployment: Deployment, late: Late) -> None:
-        """A backlog comes frame by frame, so each makes the gap of the one before longer."""
-        name = deployment.name
-        device = self._ledger.devices.get(late.device) if type(late.device) is str else None
-        before = self._ledger.standings.of(device.name).late if device else {}
-        gap = before.get(f"{name}.{late.rule}")
-        if gap and late.from_us <= gap.to_t and late.to_us >= gap.from_t:
-            longer = gap._replace(
-                from_t=min(gap.from_t, late.from_us), to_t=max(gap.to_t, late.to_us)
-            )
-            if longer == gap:
-                return
-            gap = longer
-        else:
-            hubs = deployment.hub.versions.values() if deployment.hub else ()
-            rules = sorted({rule for each in hubs for rule in each.lineages.after(late.rule)})
-            detail = "its events came after these windows had closed"
-            owner = device.name if device else EVERY_DEVICE
-            gap = Gap(owner, name, late.from_us, late.to_us, None, LATE, {name: rules}, detail)
-            # Those of no one device are kept to one for each window.
-            gap = gap._replace(mark=self._mark() if device else f"{name}.{late.rule} {late.to_us}")
-            if device:
-                self._count(device, LATE)
-        before[f"{name}.{late.rule}"] = gap
-        self._ledger.outcome.gaps.append(gap)
-
-    def _count(self, device: Device, kind: str) -> None:
+    def count(self, device: Device, kind: str) -> None:
         device.gaps += 1
         self._ledger.counters[f"gaps: {kind}"] += 1
 
-    def _mark(self) -> str:
+    def mark(self) -> str:
         """The same in a replay. The time tells it from that of a restored folder's other past."""
         position = self._ledger.position
         self._marks = position, self._marks[1] + 1 if self._marks[0] == position else 0
@@ -296,17 +268,3 @@ def _hit_rules(deployment: Deployment, digests: set[str | None], scope: Scope) -
     known = [digest for digest in deployment.versions if digest in digests]
     versions = map(deployment.lineages, known or list(deployment.versions)[-1:])
     return sorted({rule for each in versions for rule in each.hit_rules(scope)})
-
-
-def _joined(events: Iterable[Late]) -> list[Late]:
-    """Those of one device and rule that touch, as one."""
-    found: list[Late] = []
-    last: dict[tuple[str, str], int] = {}
-    for late in events:
-        index = last.get((str(late.device), late.rule))
-        if index is not None and found[index].from_us <= late.from_us <= found[index].to_us:
-            found[index] = found[index]._replace(to_us=max(found[index].to_us, late.to_us))
-        else:
-            last[str(late.device), late.rule] = len(found)
-            found.append(late)
-    return found

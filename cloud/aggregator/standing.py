@@ -32,6 +32,7 @@ class OpenGap(NamedTuple):
 class Standing:
     faults: list[Fault] = field(default_factory=list)
     missing: Fault | None = None  # rows that were acknowledged, or its state, are gone
+    is_restored: bool = False  # no frame of it has come since a backup was restored
     dropped_us: int | None = None  # results up to this time were dropped from its outbox
     awaited: dict[str, int] = field(default_factory=dict)  # policy -> ordered then, not yet seen
     open: list[OpenGap] = field(default_factory=list)
@@ -70,6 +71,7 @@ class Standings:
         self._former: dict[str, list[Any]] = {}  # of names unenrolled: frames taken, progress
         self.kinds: dict[str, Callable[..., None]] = {
             "faults": self._faults,
+            "restored": self._restored,
             "untold": self.want_restated,
             "restated": self._restated,
             "compared": self._compared,
@@ -136,6 +138,10 @@ class Standings:
     def _faults(self, name: str, faults: list[list[Any]]) -> None:
         self.of(name).faults = [Fault.restore(each) for each in faults]
         self.tell(name)
+
+    def _restored(self) -> None:
+        for name in self._ledger.devices:
+            self.of(name).is_restored = True
 
     def _restated(self, name: str, policy: str) -> None:
         standing = self.of(name)

@@ -55,11 +55,12 @@ def warnings(aggregator: Aggregator) -> list[str]:
     return [text] if twins else []
 
 
-def latest(aggregator: Aggregator, policy: str, rule: str, events: Iterable[Event]) -> list[View]:
-    doubt = Currency(aggregator).doubt
+def latest(aggregator: Aggregator, policy: str, rule: str, events: list[Event]) -> list[View]:
     return [
-        {"_rule": rule, **rows.row(*event), "_stale": False, **marks(doubt(policy, rule, *event))}
-        for event in events
+        {"_rule": rule, **rows.row(*event), "_stale": False, **marks(why)}
+        for event, why in zip(
+            events, Currency(aggregator).doubts(policy, rule, events), strict=True
+        )
     ]
 
 

@@ -56,11 +56,14 @@ class Handoff:
         policy = self._compiler(text, name=name, filename=filename, fields=fields)
         return cut(policy) if self.folder else policy
 
-    def collect(self) -> None:
-        """After each entry of the log."""
+    def collect(self, device: str | None) -> None:
+        """After each entry of the log, with the device whose frame it was."""
         for name, deployment in self._deployments.items():
             for digest, handed in deployment.hub.take_handed() if deployment.hub else ():
-                for hop, bucket, clock, is_input, port, t, record in handed:
+                for each in handed:
+                    hop, bucket, clock, is_input, port, t, record = each
+                    if clock <= self.mark and deployment.hub:
+                        deployment.hub.versions[digest].note_handed_late(each, self.mark, device)
                     self.serial += 1
                     # What comes after its time was promised is late, and the engine will say so.
                     event = max(clock, self.mark + 1), is_input, self.serial, port, t, record

@@ -7,8 +7,9 @@ from typing import Any
 from wellhead.cloud.hub.context import Context, Rows, conversions, index_table, missing_field
 from wellhead.cloud.hub.fetching import Fetches
 from wellhead.cloud.hub.handing import Handed
+from wellhead.cloud.hub.lateness import Late
 from wellhead.cloud.hub.queries import Marks, Queries, evaluator, no_marks
-from wellhead.cloud.hub.runtime import Late, Record, Result, Runtime, SeriesSink, Sink
+from wellhead.cloud.hub.runtime import Record, Result, Runtime, SeriesSink, Sink
 from wellhead.cloud.hub.snapshots import restore_hub, save_hub
 from wellhead.cloud.hub.sources import Fault, Sources
 from wellhead.cloud.hub.watermark import Watermark

@@ -8,10 +8,11 @@ bring devices together run in the fleet lane, whose events wait here to be put i
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from heapq import heappop, heappush
-from typing import Any, NamedTuple
+from typing import Any
 
 from wellhead.cloud.hub.fetching import Fetch, Fetches
 from wellhead.cloud.hub.handing import Areas, Hand, Handed, Nearby
+from wellhead.cloud.hub.lateness import Late, closed_span
 from wellhead.cloud.hub.lineage import Lineages
 from wellhead.cloud.hub.sources import Recall, Sources
 from wellhead.cloud.language import Policy
@@ -19,7 +20,6 @@ from wellhead.edge.engine.core import Engine, Lane
 from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.program import Piece
 from wellhead.edge.engine.values import NEVER, tidy
-from wellhead.edge.engine.windows import Period
 from wellhead.protocol.series import Series
 
 Record = dict[str, Any]
@@ -31,15 +31,6 @@ Port = tuple[Any, ...]
 MAX_WAITING = 500_000  # events waiting for the fleet's clock
 MAX_COUNTERS = 200  # past this, no more are named after a device
 AHEAD_US = 60_000_000  # a device's clock is wrong when it is this far from where it should be
-
-
-class Late(NamedTuple):
-    """An event that came after a window of this rule had closed without it."""
-
-    device: Any
-    rule: str
-    from_us: int
-    to_us: int
 
 
 def _port(piece: Piece) -> Port:
@@ -250,7 +241,7 @@ class Runtime(Engine):
                 _, _, arrival, port, t, record = heappop(waiting)
                 sender = self._senders.pop(arrival, None) if self._senders else None
                 if (piece := self.ports.get(port)) and is_behind:
-                    self._push_behind(piece, t, record, lane, sender or record.get("device"))
+                    self._push_behind(piece, t, record, sender or record.get("device"))
                 elif piece:
                     self.schedule(piece.position, piece.push, t, record, lane)
                 if is_input:
@@ -259,25 +250,31 @@ class Runtime(Engine):
         self.advance(until, lane)
 
     def _deliver_behind(self, stream: str, t: int, record: Record) -> None:
-        lane, readers = self.lane, self.program.readers.get(stream, ())
-        before = self.counters.get("late", 0)
+        lane, before = self.lane, self.counters.get("late", 0)
         self.deliver(stream, t, record)
         self.drain()
         if self.counters.get("late", 0) > before:
-            for piece in readers:
-                is_only_stored = all(stage.spec["op"] == "output" for stage in piece.stages)
-                if piece.spec["lane"] == lane.kind and not (
-                    is_only_stored and "to" not in piece.spec
-                ):
-                    self.late.append(Late(self._sender, piece.rule, *_closed(piece, t, lane.now)))
+            for piece in self.program.pieces:
+                is_here = piece.spec["lane"] == lane.kind
+                if is_here and (span := closed_span(piece.spec, self.program.amount, t, lane.now)):
+                    self.late.append(Late(self._sender, piece.rule, *span))
 
-    def _push_behind(self, piece: Piece, t: int, record: Record, lane: Lane, device: Any) -> None:
+    def _push_behind(self, piece: Piece, t: int, record: Record, device: Any) -> None:
         """By itself, to learn whether it was this event that a window had to do without."""
-        before = self.counters.get("late", 0)
+        lane, before = self.fleet, self.counters.get("late", 0)
         self.schedule(piece.position, piece.push, t, record, lane)
         self.drain()
         if self.counters.get("late", 0) > before:
-            self.late.append(Late(device, piece.rule, *_closed(piece, t, lane.now)))
+            span = closed_span(piece.spec, self.program.amount, t, lane.now) or (t, t)
+            self.late.append(Late(device, piece.rule, *span))
+
+    def note_handed_late(self, handed: Handed, mark: int, device: str | None) -> None:
+        """The cluster has been told that nothing more would come up to `mark`."""
+        for piece in (self.policy.cluster_plan or {}).get("pieces", ()):
+            if piece.get("from") == handed.port and (
+                span := closed_span(piece, self.program.amount, handed.t, mark)
+            ):
+                self.late.append(Late(device, piece["rule"], *span))
 
     def release_fetched(self, arrived: bool) -> None:
         """Lets events go on that have waited too long, or whose rows have `arrived`."""
@@ -319,16 +316,3 @@ class Runtime(Engine):
                 gate.forget(device)
         self.drain()
         self.met.discard(device)
-
-
-def _closed(piece: Piece, t: int, now: int) -> tuple[int, int]:
-    """The time spanned by the windows that held `t` and have closed."""
-    window = next((stage for stage in piece.stages if isinstance(stage, Period)), None)
-    if window is None:
-        return t, t
-    spans = [span for span in window.spans(t - bool(window.spec.get("early"))) if span[1] <= now]
-    if not spans:
-        return t, t
-    # A stage that pools the devices' shares is given one for each whole window.
-    length_us = window.amount("whole") if "whole" in window.spec else spans[0][1] - spans[0][0]
-    return spans[0][1] - length_us, spans[-1][1]

@@ -8,10 +8,13 @@ import tempfile
 import time
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
+
+import cbor2
 
 from wellhead.cloud.errors import ConflictError, RefusedError, check_format
 from wellhead.cloud.operations.backup import FORMAT, MANIFEST, SET_ASIDE
@@ -44,6 +47,7 @@ def open_backup(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
         ValueError,
         RuntimeError,
         sqlite3.Error,
+        cbor2.CBORDecodeError,
     ) as error:
         raise RefusedError(f"{path} is not a whole Wellhead backup: {error}") from None
 
@@ -108,10 +112,14 @@ def _check(staged: DataFolder) -> None:
         raise ValueError("it has no store")
     staged.root_key()
     with closing(SqliteStore(staged.store)) as store, closing(FileLog(staged.log)) as log:
-        position = (store.checkpoint() or (0, b""))[0]
-        position = max((each for each, _ in log.recover(position)), default=position)
+        position, saved = store.checkpoint() or (0, b"")
+        last = deque(log.recover(position), maxlen=1)
+        position = last[0][0] if last else position
         if store.position() > position:
             raise ValueError("its store holds rows that its log does not")
+        if position:  # so that it knows that devices may have sent more than it has
+            now_us = cbor2.loads(last[0][1])[1] if last else cbor2.loads(saved)["ledger"]["now"]
+            log.append(position + 1, [cbor2.dumps(["restored", now_us])])
     staged.remember(url=None)
 
 

@@ -133,15 +133,17 @@ def test_what_can_never_change_again_is_not_current(site, device):
     assert site.doubts("old") == [None]  # the device still runs it
     device.obey()
     assert site.doubts("old")[0].startswith("rule gone") and site.doubts("r") == [None]
-    site.run("r = s |> by value |> store")
-    assert site.doubts("r") == [None]
+    site.run("r = s |> set {k: 1} |> by device, k |> store")
+    site.wait(100)
+    device.frame(1)
+    assert sorted(site.doubts("r"), key=bool) == [None, "rule gone: the rule has another key now"]
     site.run("r = s |> filter value > 0")
     assert site.doubts("r")[0].startswith("rule gone")
-    site.run("r = s |> store")
+    site.run("old = s |> store")
     site.aggregator.unenroll("a", "ana", site.now)
-    assert site.doubts("r")[0].startswith("device forgotten")
+    assert site.doubts("old")[0].startswith("device forgotten")
     site.aggregator.enroll("a", {}, "ana", site.now)
-    assert site.doubts("r")[0].startswith("offline")
+    assert site.doubts("old")[0].startswith("offline")
 
 
 def test_a_rule_or_a_plan_that_has_stopped_is_not_current(site, device):

@@ -3,6 +3,8 @@
 import pytest
 
 from tests.cloud.aggregator.site import START_US
+from wellhead.cloud.operations.backup import write_backup
+from wellhead.cloud.operations.restore import restore
 
 TWO = "rs = s |> store\nrt = t |> store\nn = rt |> window 2 {n: count()} |> store"
 YEAR_US = 365 * 86_400_000_000
@@ -187,3 +189,54 @@ def test_a_window_here_that_a_devices_clock_has_come_back_to_is_marked(site, dev
     device.send_frame(frame)
     assert spans(site, policy="p", rule="n") == [("late", 2000, 4000, False)]
     assert spans(site, policy="p", rule="r") == []
+
+
+@pytest.mark.parametrize("is_first_frame", [True, False])
+def test_a_restore_is_a_gap_even_if_the_device_has_restarted_since(
+    site, device, tmp_path, is_first_frame
+):
+    device.frame(1)
+    site.close()
+    with (tmp_path / "backup.zip").open("wb") as file:
+        write_backup(site.folder, file)
+    site.restart()
+    site.wait(1000)
+    device.frame(2)
+    site.wait(1000)
+    device.start_again()
+    frame = device.make_frame(3, gaps=[gap("restart", 2000, 3000)])
+    if not is_first_frame:
+        frame = device.make_frame(3, oldest=2)
+    site.close()
+    restore(tmp_path / "backup.zip", site.folder, replace=True)
+    site.restart()
+    device.send_frame(frame)
+    both = [("missing", 1000, 2000, False), ("restart", 2000, 3000, False)]
+    assert spans(site) == (both if is_first_frame else [("missing", 1000, 3000, False)])
+
+
+def test_late_data_for_the_clusters_windows_is_marked_too(site, tmp_path):
+    site.aggregator.set_cluster(str(tmp_path), "one", 0, site.now)
+    near, far = site.join("a"), site.join("b")
+    site.run(
+        "total = s |> by all |> window 4s every 2s {n: median(value)} |> store\n"
+        "long = s |> by all |> window 1h {n: median(value)} |> store"
+    )
+    site.wait(11_000)
+    held = far.make_frame(1)
+    for _ in range(20):
+        site.wait(1000)
+        near.frame(1)
+    far.send_frame(held)
+    assert spans(site, device="b", policy="p", rule="total") == [("late", 8000, 14_000, False)]
+    assert spans(site, policy="p", rule="long") == []
+
+
+def test_an_open_gap_whose_end_is_among_missing_frames_does_not_last_for_ever(site, device):
+    device.frame(gaps=[gap("sensor", 500, 1000, stream=name, open=True) for name in "st"])
+    device.fail("s")
+    device.make_frame(gaps=[gap("sensor", 500, 1000, stream="t")])
+    site.wait(1000)
+    device.frame(oldest=device.seq + 1)
+    assert [each[3] for each in spans(site, policy="p", rule="rs")] == [True, False]
+    assert [each[3] for each in spans(site, policy="p", rule="rt")] == [False, False]

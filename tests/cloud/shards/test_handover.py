@@ -7,12 +7,14 @@ from dataclasses import replace
 import cbor2
 import pytest
 
+from tests.cloud.aggregator.site import Site as PuppetSite
 from tests.cloud.shards.fleet import FILES, POLICY, UPPER, Fleet, interrupted
 from wellhead.cloud.aggregator import crossing, handover, views
 from wellhead.cloud.errors import RefusedError
 from wellhead.cloud.handover import Leader
 from wellhead.cloud.outside.messages import Message
 from wellhead.cloud.shards import ALL
+from wellhead.protocol.topics import shard
 from wellhead.simulator.virtual.handover import SiteSide
 
 PLAIN = "every = tick |> store\n"
@@ -236,3 +238,35 @@ def test_a_damaged_newer_or_misdirected_parcel_is_refused(start):
         with pytest.raises(RefusedError, match=reason):
             site.aggregator.handover.adopt(data, "me", site.now)
     assert fleet.owned() == ALL - UPPER
+
+
+def test_a_fault_and_its_open_gap_go_on_at_the_next_owner(tmp_path):
+    with (
+        closing(PuppetSite(tmp_path / "a")) as source,
+        closing(PuppetSite(tmp_path / "b")) as target,
+    ):
+        device = source.join("b")
+        source.run("r = s |> store")
+        device.frame(1)
+        source.wait(1000)
+        began = {"reason": "sensor", "stream": "s", "from": source.now.us - 500_000}
+        device.fail("s")
+        device.frame(gaps=[began | {"to": source.now.us, "open": True}])
+        source.aggregator._record("offer", source.now, [shard("b")], "x")
+        source.aggregator._record("release", source.now, [shard("b")], "x", False, "me")
+        source.commit()
+        target.ms = source.ms
+        target.push("r = s |> store")
+        parcel, masks = source.aggregator.ledger.transit.parcel, {"b": b""}
+        target.aggregator._record("hold", target.now, [shard("b")], "y", {}, "me")
+        target.aggregator._record("adopt", target.now, "y", 1, parcel.data, masks, "me")
+        device.site, target.devices["b"] = target, device
+        device.key = target.aggregator.ledger.devices["b"].key(target.folder.root_key())
+        assert (
+            target.aggregator.deployment("p").hub.sources.faults["b"][0].cause == "sensor failing"
+        )
+        target.wait(1000)
+        device.frame()
+        device.frame(gaps=[began | {"to": target.now.us}])
+        found = [(g["from"], g["to"], g["open"]) for site in (source, target) for g in site.gaps()]
+        assert found == [(500, 1000, False), (1000, 2000, False)]

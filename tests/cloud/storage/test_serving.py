@@ -88,6 +88,8 @@ def test_the_manuals_queries_work_for_a_role_that_can_only_read(database):
             [Row(rule, "x", s, 0, ["device"], *event(s * 10**6, d, rms=v)) for s, d, v in readings]
         )
         store.add_gaps("x", [Gap("a", None, 0, 1, 1, "restart"), Gap("a", "q", 0, 1, 1, "other")])
+        hits = {"q": ["trend"]}, {"plant": ["other"]}, {"plant": ["trend"]}
+        store.add_gaps("x", [Gap("b", None, 0, 1, 1, "sensor", hit) for hit in hits])
     manual = (ROOT / "docs" / "postgres.md").read_text()
     since, until = "'1970-01-01T00:00:00Z'", "'1970-01-01T00:02:00Z'"
     for macro, text in {
@@ -103,6 +105,6 @@ def test_the_manuals_queries_work_for_a_role_that_can_only_read(database):
     series, latest, gaps = (sql(reader, query) for query in queries)
     assert sorted(series) == [(0, "a", 2.5), (0, "b", 4), (60, "a", 2)]
     assert [(device, rms) for device, _, rms in latest] == [("a", 2), ("b", 5)]
-    assert [text for *_, text in gaps] == ["a: restart"]
+    assert [text for *_, text in gaps] == ["a: restart", "b: sensor"]
     with pytest.raises(Exception, match="permission denied"):
         sql(reader, "DELETE FROM wellhead._rows")

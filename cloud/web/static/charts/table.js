@@ -54,7 +54,7 @@ export function Rows({ rows, without = [] }) {
     </div>
     ${reasons.slice(0, MAX_REASONS).map(
       (text) => html`
-        <p class="muted small"><${Said} asIs text=${`Stale, ${text}.`} /></p>
+        <p class="muted small"><${Said} text=${text} /></p>
       `,
     )}
     ${

@@ -156,7 +156,7 @@ export function Alarm({ alarm, here }) {
           alarm.stale &&
           html`
             <p class="small">
-              <${Said} text=${`Its state now is not known (${alarm.stale_reason})`} />
+              <${Said} text=${`Its state now is not known. ${format.sentence(alarm.stale_reason)}`} />
             </p>
           `
         }

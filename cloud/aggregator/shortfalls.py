@@ -1,0 +1,81 @@
+"""Gaps that arise here: a policy has stopped, or a window closed before all its events came."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.hub.lateness import Late
+from wellhead.cloud.storage.chunks import Gap
+from wellhead.cloud.storage.store import EVERY_DEVICE
+
+if TYPE_CHECKING:
+    from wellhead.cloud.aggregator.ledger import Ledger
+
+LATE, STOPPED = "late", "policy stopped"
+
+
+class Shortfalls:
+    """Changed only by entries of the log."""
+
+    def __init__(self, ledger: "Ledger") -> None:
+        self._ledger = ledger
+        self.stopped: dict[str, Gap] = {}  # the open gap of each policy that has stopped
+
+    def follow(self, deployment: Deployment) -> None:
+        """After an entry, which may have stopped the policy or brought it late events."""
+        name, now_us = deployment.name, self._ledger.now_us
+        if deployment.failure and not deployment.removed and name not in self.stopped:
+            gap = Gap(EVERY_DEVICE, name, now_us, now_us, None, STOPPED, None, deployment.failure)
+            self.stopped[name] = gap._replace(is_open=True, mark=self._ledger.losses.mark())
+            self._ledger.outcome.gaps.append(self.stopped[name])
+        for late in _joined(deployment.hub.take_late()) if deployment.hub else ():
+            self._late(deployment, late)
+
+    def end_stops(self) -> None:
+        for name in list(self.stopped):
+            found = self._ledger.deployments.get(name)
+            if not found or found.removed or not found.failure:
+                ended = self.stopped.pop(name)._replace(to_t=self._ledger.now_us, is_open=False)
+                self._ledger.outcome.gaps.append(ended)
+
+    def _late(self, deployment: Deployment, late: Late) -> None:
+        """A backlog comes frame by frame, so each makes the gap of the one before longer."""
+        name = deployment.name
+        device = self._ledger.devices.get(late.device) if type(late.device) is str else None
+        before = self._ledger.standings.of(device.name).late if device else {}
+        gap = before.get(f"{name}.{late.rule}")
+        if gap and late.from_us <= gap.to_t and late.to_us >= gap.from_t:
+            longer = gap._replace(
+                from_t=min(gap.from_t, late.from_us), to_t=max(gap.to_t, late.to_us)
+            )
+            if longer == gap:
+                return
+            gap = longer
+        else:
+            hubs = deployment.hub.versions.values() if deployment.hub else ()
+            rules = sorted({rule for each in hubs for rule in each.lineages.after(late.rule)})
+            detail = "its events came after these windows had closed"
+            owner = device.name if device else EVERY_DEVICE
+            gap = Gap(owner, name, late.from_us, late.to_us, None, LATE, {name: rules}, detail)
+            # Those of no one device are kept to one for each window.
+            gap = gap._replace(
+                mark=self._ledger.losses.mark() if device else f"{name}.{late.rule} {late.to_us}"
+            )
+            if device:
+                self._ledger.losses.count(device, LATE)
+        before[f"{name}.{late.rule}"] = gap
+        self._ledger.outcome.gaps.append(gap)
+
+
+def _joined(events: Iterable[Late]) -> list[Late]:
+    """Those of one device and rule that touch, as one."""
+    found: list[Late] = []
+    last: dict[tuple[str, str], int] = {}
+    for late in events:
+        index = last.get((str(late.device), late.rule))
+        if index is not None and found[index].from_us <= late.from_us <= found[index].to_us:
+            found[index] = found[index]._replace(to_us=max(found[index].to_us, late.to_us))
+        else:
+            last[str(late.device), late.rule] = len(found)
+            found.append(late)
+    return found

@@ -10,7 +10,7 @@ import sys
 import time
 from array import array
 
-import rp2
+import rp2  # type: ignore[import-not-found]  # not among the ESP32's stubs
 from machine import ADC, Pin, mem32
 
 from wellhead.edge.agent.driver import Driver
@@ -31,7 +31,8 @@ _START_MANY = 8
 _EMPTY = 0x100  # in FCS
 _TO_DMA = 0x1000009  # in FCS: keep readings, and ask for DMA as soon as there is one
 _ADC_HZ = 48_000_000
-_WRITE_ADDR_TRIG = 11  # among a channel's registers
+_DMA = 0x50000000
+_TRANS_COUNT, _WRITE_ADDR_TRIG = 8, 44  # among a channel's registers
 _START_US = 500  # about what working out the first frame's time has taken
 _MARGIN_US = 30_000  # more than the converter can gain on the clock in a second
 
@@ -74,12 +75,13 @@ def _thin(source: ptr16, target: ptr16, step: int, job: ptr32) -> int:  # type: 
 
 
 @micropython.viper  # type: ignore[untyped-decorator]
-def _reckon(job: ptr32, registers: ptr32, until_us: int, limit: int, ticks: int) -> int:  # type: ignore[valid-type]
+def _reckon(job: ptr32, until_us: int, limit: int, ticks: int) -> int:  # type: ignore[valid-type]
     """How many samples may be copied next, or 0 if that takes a closer look.
 
     After what `_thin` needs, `job` has: its step; samples a second; the number of the next one; its
-    time; the ticks when all was last checked; and for how long from then, in microseconds, the next
-    sample is safe from being overwritten. `until_us` and the time count from sample 0.
+    time; the ticks when all was last checked; for how long from then, in microseconds, the next
+    sample is safe from being overwritten; the room for samples; and the address of the DMA's count.
+    `until_us` and the time count from sample 0.
     """
     hertz = job[4]
     elapsed = (ticks - job[7]) & 0x3FFFFFFF
@@ -89,8 +91,10 @@ def _reckon(job: ptr32, registers: ptr32, until_us: int, limit: int, ticks: int)
     count = 0 - (before // 1000 * hertz + before % 1000 * hertz // 1000) // 1000 - job[5]
     if count > limit:
         count = limit
+    if count > job[9]:
+        count = job[9]
     size = job[2]
-    ready = (size - registers[2] - job[0]) % size
+    ready = (size - ptr32(job[10])[0] - job[0]) % size
     # A sample that is not there yet would seem almost a lap old.
     if count <= 0 or ready <= (count - 1) * job[3] or ready > size - (size >> 3):
         return 0
@@ -125,7 +129,9 @@ class Converter(Ring):
     def prepare(self) -> None:
         if not self._filler:
             self._filler, self._rewinder = rp2.DMA(), rp2.DMA()
-            self._start, self.registers = array("I", [0]), self._filler.registers
+            self._start = array("I", [0])
+            self._registers = _DMA + 64 * self._filler.channel
+            self.count_address = self._registers + _TRANS_COUNT
         self.halt()
         for stream in self.streams:
             stream.goes_on = False
@@ -136,7 +142,7 @@ class Converter(Ring):
         self._start[0] = filler.write
         self._rewinder.config(
             read=self._start,
-            write=self.registers[_WRITE_ADDR_TRIG:],
+            write=self._registers + _WRITE_ADDR_TRIG,
             count=1,
             ctrl=self._control(2, False, 63, self._rewinder),
         )
@@ -161,7 +167,7 @@ class Converter(Ring):
 
     def begin(self, wait_us: int) -> None:
         time.sleep_us(wait_us - _START_US)
-        self.ticks = time.ticks_ms()
+        self.ticks: Any = time.ticks_ms()
         mem32[_CS] |= _START_MANY
 
     def halt(self) -> None:
@@ -171,10 +177,11 @@ class Converter(Ring):
         time.sleep_us(10)  # the last conversion ends, and its transfer with it
         mem32[_CS] &= _POWERED
         mem32[_CS + _FCS] = 0
-        for channel in (self._rewinder, self._filler):
-            channel.ctrl = 0  # an RP2350 can restart a channel that is enabled when it is aborted
-        for channel in (self._rewinder, self._filler):
-            channel.active(False)
+        # An RP2350 can restart a channel that is still enabled when it is aborted.
+        self._rewinder.config(ctrl=0)
+        self._filler.config(ctrl=0)
+        self._rewinder.active(False)
+        self._filler.active(False)
         while not mem32[_CS + _FCS] & _EMPTY:
             mem32[_CS + _FIFO]
 
@@ -219,7 +226,7 @@ class Input(Sampled):
     def __init__(self, options: "dict[str, Any]") -> None:
         super().__init__(options, converter)
         self._pin, self._pins = options["pin"], options["pins"]
-        self._job = array("i", range(9))
+        self._job = array("i", range(11))
         converter.streams.append(self)
         if converter.readings is None:
             converter.rate = options["frame_rate"]
@@ -244,21 +251,26 @@ class Input(Sampled):
         return _thin(converter.readings, self.samples, job[3], job)
 
     def read(self, device: str, until: int, limit: int) -> "Any":
-        block, job, samples = self.block, self._job, self.samples
-        if self.goes_on:
-            first, start_us, limit = job[5], block.start_us, min(limit, len(samples))
-            if _reckon(job, converter.registers, until - start_us, limit, time.ticks_ms()):
-                block.samples = samples[: _thin(converter.readings, samples, job[3], job)]
-                block.first, self._due = first, start_us + job[6]
-                return block
+        # Few variables: a larger frame would be allocated, and finding room costs more than this.
+        job = self._job
+        if self.goes_on and _reckon(job, until - self.block.start_us, limit, time.ticks_ms()):
+            limit = _thin(converter.readings, self.samples, job[3], job)
+            self.block.samples = self.samples[:limit]
+            self.block.first = job[5] - limit
+            self._due = self.block.start_us + job[6]
+            return self.block
+        return self._read_afresh(device, until, limit)
+
+    def _read_afresh(self, device: str, until: int, limit: int) -> "Any":
         self.goes_on = False
-        found = super().read(device, until, limit)
-        if found is block:
+        block, job = super().read(device, until, limit), self._job
+        if block is self.block:
             job[4], job[5], job[6] = block.rate, block.first + job[1], self._due - block.start_us
             overwritten_us = converter.time_of(converter.head - converter.frames)
             job[7], job[8] = converter.ticks, self._due - overwritten_us - _MARGIN_US
+            job[9], job[10] = len(self.samples), converter.count_address
             self.goes_on = True
-        return found
+        return block
 
 
 def make(options: "dict[str, Any]") -> Driver:

@@ -56,27 +56,34 @@ class Ticker(Ring):
         self._period_us = 1_000_000_000 // (self.rate * (1000 + per_mille))
 
     def _tick(self, _: "Any") -> None:
+        # Few variables: a larger frame would be allocated, and finding room costs more than this.
         period_us = self._period_us
-        late_us = time.ticks_diff(time.ticks_us(), self._next)
-        if not period_us or late_us < -(period_us >> 3):
+        late_us = time.ticks_diff(time.ticks_us(), self._next) + (period_us >> 3)
+        if not period_us or late_us < 0:
             return
         reading = self._measure()
-        place = self._writing
-        due = (late_us + (period_us >> 3)) // period_us + 1
-        if due > 1:
-            for gone in range(place + max(0, due - self.frames), place + due - 1):
-                self.missed[gone % self.frames] = 1
-            place = (place + due - 1) % self.frames
-        self.readings[place] = reading >> 4
-        self.missed[place] = 0
-        self._writing = (place + 1) % self.frames
-        self._moved += due
-        self._next = time.ticks_add(self._next, due * period_us)
+        if late_us >= period_us:
+            self._miss(late_us // period_us)
+        self.readings[self._writing] = reading >> 4
+        self.missed[self._writing] = 0
+        self._writing = (self._writing + 1) % self.frames
+        self._moved += 1
+        self._next = time.ticks_add(self._next, period_us)
         if self._armed_us != period_us:
-            # A timer keeps the phase at which it was started, so that must be a sample's time.
-            wait_us = time.ticks_diff(self._next, time.ticks_us())
-            on_time = wait_us > period_us - min(period_us >> 1, 1000)
-            self._arm(period_us if on_time else max(wait_us, period_us >> 3))
+            self._retime(period_us)
+
+    def _miss(self, count: int) -> None:
+        for gone in range(min(count, self.frames)):
+            self.missed[(self._writing + gone) % self.frames] = 1
+        self._writing = (self._writing + count) % self.frames
+        self._moved += count
+        self._next = time.ticks_add(self._next, count * self._period_us)
+
+    def _retime(self, period_us: int) -> None:
+        """A timer keeps the phase at which it was started, so that must be a sample's time."""
+        wait_us = time.ticks_diff(self._next, time.ticks_us())
+        on_time = wait_us > period_us - min(period_us >> 1, 1000)
+        self._arm(period_us if on_time else max(wait_us, period_us >> 3))
 
     def advance(self) -> int:
         # Callbacks only run at jumps, so none comes between these.

@@ -109,7 +109,7 @@ class Losses:
         if to_us > now_us and gap.is_reversed:  # it began at a time that has not come yet
             from_us, to_us = min(since_us, from_us), from_us
         if to_us > now_us:
-            to_us = min(now_us, frame.progress_us)
+            to_us = now_us if to_us <= now_us + AHEAD_US else min(now_us, frame.progress_us)
             from_us = min(to_us, since_us if from_us > now_us + AHEAD_US else from_us)
         return replace(gap, from_us=min(from_us, to_us), to_us=to_us)
 
@@ -121,14 +121,16 @@ class Losses:
             return []
         restart = next((gap for gap in told if gap.reason == "restart"), None)
         if restart is None:
-            self._lose_state(device, frame)
+            damaged = (gap.to_us for gap in told if gap.reason == "damaged")
+            self._lose_state(device, frame, min(max(damaged, default=0), frame.progress_us))
         elif standing.is_restored and (restart.from_us or 0) > self._since_us(device):
             return [reader.Gap("missing", None, restart.from_us or 0, None)]
         return []
 
-    def _lose_state(self, device: Device, frame: Frame) -> None:
-        """A device that starts with plans reports the time it was down. This one had none."""
-        standing, since_us = self._ledger.standings.of(device.name), self._since_us(device)
+    def _lose_state(self, device: Device, frame: Frame, told_us: int) -> None:
+        """A device that starts with its plans reports a restart. It has told up to `told_us`."""
+        standing = self._ledger.standings.of(device.name)
+        since_us = max(self._since_us(device), told_us)
         ran = [p for p in device.holds if device.orders[p].digest and p not in standing.awaited]
         for policy in ran:
             self._open(
@@ -149,11 +151,11 @@ class Losses:
             if (each.reason, each.scope._replace(fields=gap.fields)) == (gap.reason, scope)
         ]
         same = next((each for each in alike if each.from_us == from_us), None)
-        # Setting a clock moves the start of a gap that is under way.
-        moved = (each for each in alike if each.scope == scope and each.from_us <= gap.to_us)
+        # A start that was a little ahead of this clock has been moved back.
+        moved = (each for each in alike if (each.scope, each.detail) == (scope, gap.detail))
         if same and gap.is_open and same.scope == scope:
             return
-        if before := same or next(moved, None):
+        if before := same or (next(moved, None) if gap.results is None else None):
             self._close(
                 standing, before, max(from_us, self._since_us(device)) if gap.is_open else gap.to_us
             )

@@ -256,7 +256,7 @@ def device(aggregator: Aggregator, device: Device) -> View:
         "device": device.name,
         "status": status,
         "online": status == "online",
-        "stale": status != "online" or is_behind,
+        "stale": status != "online" or is_behind or device.name in aggregator.downlink.twins,
         "health": health(aggregator, device, aggregator.ledger.now_us),
         "last_seen": contact.heard_us and contact.heard_us // 1000,
         "tags": device.tags,

@@ -37,13 +37,16 @@ def fleet_routes(service: Service) -> APIRouter:
         return given | enrolled_fields(service.folder, device, key)
 
     @routes.get("/status", **needs(Role.VIEW))
-    async def status() -> Any:
-        """The broker, the log's position, and counts of what was refused or dropped."""
+    async def status(health: bool = True) -> Any:
+        """The broker, the log's position, and counts of what was refused or dropped.
+
+        `health=false` leaves out the summary of the devices, which looks at each of them.
+        """
         return {
             "status": service.problem() or "ok",
             "broker": str(service.broker),
             "warnings": service.warnings(),
-            **views.status(aggregator),
+            **(views.status if health else views.counters)(aggregator),
         }
 
     @routes.get("/devices", **needs(Role.VIEW))

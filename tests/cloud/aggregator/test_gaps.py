@@ -240,3 +240,17 @@ def test_an_open_gap_whose_end_is_among_missing_frames_does_not_last_for_ever(si
     device.frame(oldest=device.seq + 1)
     assert [each[3] for each in spans(site, policy="p", rule="rs")] == [True, False]
     assert [each[3] for each in spans(site, policy="p", rule="rt")] == [False, False]
+
+
+def test_state_that_was_set_aside_is_a_gap_with_no_overlap(site, device):
+    device.frame(1)
+    site.wait(2000)
+    device.start_again(keeps_state=False)
+    device.frame(gaps=[gap("damaged", None, 2500)])
+    assert sorted(spans(site)) == [("damaged", 1000, 2500, False), ("state lost", 2500, 3000, True)]
+
+
+def test_another_loss_of_the_same_kind_does_not_end_an_open_gap(site, device):
+    device.frame(gaps=[gap("failed", 500, 1000, policy="p", detail="no room", open=True)])
+    device.frame(gaps=[gap("failed", 700, 700, policy="p", results=1)])
+    assert spans(site) == [("failed", 500, 1000, True), ("failed", 700, 700, False)]

@@ -86,7 +86,7 @@ def test_two_machines_with_one_file_are_noticed_until_one_stops(site, device):
             site.wait(2000)
             each.heartbeat()
     assert "twins" in site.health("a") and site.doubts("hot")[0].startswith("twins")
-    assert "a" in views.warnings(site.aggregator)[0]
+    assert "of a," in views.warnings(site.aggregator)[0] and site.view("a")["stale"]
     for _ in range(30):
         site.wait(5000)
         twin.heartbeat()

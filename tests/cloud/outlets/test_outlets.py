@@ -52,9 +52,16 @@ def test_a_key_stays_in_its_level_of_the_topic(key, topic):
     assert mqtt_rows.row_topic("p", "r", key) == topic
 
 
-def discovered(rule="r", stale=False, **record):
+def test_a_row_that_is_not_current_says_why():
+    queue = mqtt_rows.RowQueue(Counter(), judge=lambda: lambda policy, rule, t, row: "behind: a")
+    queue.add(chunks("r", [1]))
+    row = json.loads(queue.take()[1])
+    assert (row["n"], row["_stale"], row["_stale_reason"]) == (1, True, "behind: a")
+
+
+def discovered(rule="r", doubt=None, **record):
     """Each entity's component, settings and state, as Home Assistant's templates would give it."""
-    newest = Newest(HOME, rule, (0, {"device": "küche 1"} | record), stale)
+    newest = Newest(HOME, rule, (0, {"device": "küche 1"} | record), doubt)
     messages = Discovery("homeassistant", "site").wanted([newest])
     found = {}
     for topic, payload in messages.items():
@@ -84,7 +91,7 @@ def test_each_field_is_an_entity_of_its_device():
 
 
 def test_an_alarm_is_a_problem_and_a_stale_one_is_unavailable():
-    found = discovered("hot", stale=True, active=True)["hot active"]
+    found = discovered("hot", doubt="offline: a", active=True)["hot active"]
     assert (found["device_class"], *found["is"]) == ("problem", "binary_sensor", "ON", "offline")
 
 
@@ -95,8 +102,8 @@ def test_a_fields_name_is_only_a_name_in_a_template(field):
 
 def test_an_entity_outlives_a_missing_value_but_not_its_rule():
     discovery = Discovery("homeassistant", "site")
-    held = discovery.wanted([Newest(HOME, "r", (0, {"device": "a", "temp": 1}), False)])
-    missing = discovery.wanted([Newest(HOME, "r", (0, {"device": "a", "temp": None}), False)])
+    held = discovery.wanted([Newest(HOME, "r", (0, {"device": "a", "temp": 1}), None)])
+    missing = discovery.wanted([Newest(HOME, "r", (0, {"device": "a", "temp": None}), None)])
     assert ["/rows/" in topic for topic, _ in changes(missing, held)] == [True]
     assert dict(changes({}, held)) == dict.fromkeys(held, b"")
 
@@ -104,7 +111,7 @@ def test_an_entity_outlives_a_missing_value_but_not_its_rule():
 def test_entities_are_bounded(monkeypatch):
     monkeypatch.setattr(home_assistant, "MAX_ENTITIES", 3)
     discovery = Discovery("homeassistant", "site")
-    rows = [Newest(HOME, "r", (0, {"device": str(n), "temp": 1}), False) for n in range(5)]
+    rows = [Newest(HOME, "r", (0, {"device": str(n), "temp": 1}), None) for n in range(5)]
     assert (len(discovery.wanted(rows)), discovery.left_out) == (6, 2)
 
 

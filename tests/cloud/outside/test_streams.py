@@ -48,6 +48,8 @@ def test_retained_and_missed_messages_over_restarts_of_both_sides(live, plant, m
 
     plant.kill(broker)
     until(lambda: live.source("m")["state"] == "failing", "the loss to show")
+    [row] = live.http.get("/api/policies/p/rules/r/latest").json()
+    assert row["_stale_reason"].startswith("source failing: m")
     plant.mosquitto(mosquitto, port)
     until(lambda: live.source("m")["state"] == "ok", "the new subscription")
     publish(port, "live/b/state", "again")

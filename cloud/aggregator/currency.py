@@ -130,7 +130,10 @@ class Currency:
             return (
                 f"policy refused: {refusal}" if refusal else f"not running: {name} lacks the policy"
             )
-        dropped_us = self._ledger.standings.of(name).dropped_us
+        standing = self._ledger.standings.of(name)
+        if standing.is_restored:
+            return f"{MISSING}: no frame has come since the restore"
+        dropped_us = standing.dropped_us
         is_retold = lineage.has_alarm or lineage.is_told_here
         if dropped_us is not None and t < dropped_us and not is_retold:
             return f"{MISSING}: later results were dropped from the device's outbox"

@@ -210,7 +210,10 @@ def test_a_restore_is_a_gap_even_if_the_device_has_restarted_since(
     site.close()
     restore(tmp_path / "backup.zip", site.folder, replace=True)
     site.restart()
+    device.heartbeat()
+    assert site.doubts("rs")[0].startswith("not restated")
     device.send_frame(frame)
+    assert site.doubts("rs") == [None]
     both = [("missing", 1000, 2000, False), ("restart", 2000, 3000, False)]
     assert spans(site) == (both if is_first_frame else [("missing", 1000, 3000, False)])
 

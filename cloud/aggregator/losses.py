@@ -72,7 +72,7 @@ class Losses:
 
     def _since_us(self, device: Device) -> int:
         since_us = device.enrolled_us if device.progress_us is None else device.progress_us
-        return min(since_us, self._ledger.now_us)
+        return since_us if since_us <= self._ledger.now_us + AHEAD_US else self._ledger.now_us
 
     def _redate(
         self,
@@ -108,8 +108,9 @@ class Losses:
         from_us = min(since_us, to_us) if gap.from_us is None else true(gap.from_us)
         if to_us > now_us and gap.is_reversed:  # it began at a time that has not come yet
             from_us, to_us = min(since_us, from_us), from_us
-        if to_us > now_us:
-            to_us = now_us if to_us <= now_us + AHEAD_US else min(now_us, frame.progress_us)
+        last_us = max(now_us, frame.progress_us)  # a clock may be a little ahead, with its rows
+        if to_us > last_us:
+            to_us = last_us if to_us <= now_us + AHEAD_US else frame.progress_us
             from_us = min(to_us, since_us if from_us > now_us + AHEAD_US else from_us)
         return replace(gap, from_us=min(from_us, to_us), to_us=to_us)
 
@@ -245,7 +246,7 @@ class Losses:
 
     def _end(self, found: OpenGap, policy: str, to_us: int) -> None:
         gap = found.stored.pop(policy)
-        to_us = max(gap.from_t, min(to_us, self._ledger.now_us))
+        to_us = max(gap.from_t, min(to_us, self._ledger.now_us + AHEAD_US))
         self._ledger.outcome.gaps.append(gap._replace(to_t=to_us, is_open=False))
 
     def _close(self, standing: Standing, found: OpenGap, to_us: int) -> None:

@@ -257,3 +257,10 @@ def test_another_loss_of_the_same_kind_does_not_end_an_open_gap(site, device):
     device.frame(gaps=[gap("failed", 500, 1000, policy="p", detail="no room", open=True)])
     device.frame(gaps=[gap("failed", 700, 700, policy="p", results=1)])
     assert spans(site) == [("failed", 500, 1000, True), ("failed", 700, 700, False)]
+
+
+def test_a_gap_stays_among_the_rows_of_a_clock_that_is_only_a_little_ahead(site, device):
+    device.make_frame(1)
+    lost = gap("outbox", 11_000, 12_000, results=1)
+    device.frame(2, shift=15_000_000, oldest=device.seq + 1, gaps=[lost])
+    assert spans(site) == [("outbox", 11_000, 12_000, False)]

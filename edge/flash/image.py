@@ -8,35 +8,28 @@ import tempfile
 from itertools import accumulate
 from pathlib import Path
 
-from wellhead.edge.flash.linking import link
+from wellhead.edge.flash.linking import SHELL, link
 from wellhead.edge.flash.paging import Paging
 from wellhead.edge.flash.pruning import prune
+from wellhead.edge.flash.shrinking import inline_constants, rename_globals, shrink, strip_types
 from wellhead.edge.flash.target import INSTALL_EXTRA, FlashError, Target
+from wellhead.edge.flash.trees import walk
 from wellhead.edge.pi.interpreter import stage_modules
-from wellhead.edge.pi.shrink import inline_constants, shrink, strip_types
 
 _NATIVE = ("wellhead.edge.engine.viper", "wellhead.edge.micropython.drivers.adc_dma")
 _PACKAGE = "wellhead.edge.micropython.__init__"
 _PAGER = "wellhead.edge.micropython.pager"
 _ONLY_IN_CPYTHON = ("typing", "dataclasses", "collections.abc")
 # By `main.py`, the launcher, and MicroPython itself: for a file system, and for a stream.
-_USED_FROM_OUTSIDE = {
-    "start",
-    "run",
-    "restart",
-    "release",
-    "main",
-    "mount",
-    "umount",
-    "stat",
-    "ioctl",
-}
+_USED_FROM_OUTSIDE = {"start", "run", "restart", "release", "main"}
+_USED_FROM_OUTSIDE |= {"mount", "umount", "stat", "open", "ioctl", "read_u16", "CORE_TEMP", "_f"}
 # Until the agent runs, garbage goes so often that the code lands at the bottom of the heap.
 _PACKED = "import gc; gc.threshold(4096)"
+_WITH_WIFI = ("wellhead.edge.micropython.link", "wellhead.edge.micropython.wifi")
 _PAGES = "wellhead/edge/micropython/pages.bin"
 
 
-def build_image(target: Target) -> dict[str, bytes]:
+def build_image(target: Target, has_wifi: bool = False) -> dict[str, bytes]:
     """The files of the image, by path. A small heap gets one that pages its code."""
     with tempfile.TemporaryDirectory(prefix="wellhead-image-") as scratch:
         trees = _sources(Path(scratch))
@@ -51,13 +44,20 @@ def build_image(target: Target) -> dict[str, bytes]:
         paging = None
         if target.is_small:
             inline_constants(trees)
-            paging = Paging(trees) if target.is_paged else None
-            shrink(list(trees.values()))
+            paging = (
+                Paging(trees, _USED_FROM_OUTSIDE, target.is_cramped) if target.is_paged else None
+            )
+            shrink(trees, _USED_FROM_OUTSIDE)
         pages = paging.take_out() if paging else []
         if target.is_small:
-            link(trees, pages)
+            link(trees, pages, _WITH_WIFI if has_wifi else ())
+            by_use = sorted(
+                trees, key=lambda module: (module != SHELL, "micropython" not in module)
+            )
+            rename_globals([trees[module] for module in by_use] + pages, _USED_FROM_OUTSIDE)
         if pages:
-            files[_PAGES] = _book([compiler.compile(_text(page), "") for page in pages])
+            compiled = [compiler.compile(_text(page), "") for page in pages]
+            files[_PAGES] = _book(compiled + (paging.tables if paging else []))
         trees[_PACKAGE] = ast.parse(_PACKED + "; from . import pager" * target.is_paged)
         for module, tree in trees.items():
             path = module.replace(".", "/")
@@ -73,7 +73,17 @@ def write_image(files: dict[str, bytes], folder: Path) -> None:
 
 
 def _text(tree: ast.Module) -> str:
-    return ast.unparse(ast.fix_missing_locations(tree))
+    for node in walk(tree):
+        if isinstance(node, ast.stmt):
+            node.lineno = 1  # which `unparse` reads, and new statements lack
+        if (
+            isinstance(node, ast.Assign)
+            and isinstance(node.value, ast.Tuple)
+            and node.value.elts[1:]
+        ):
+            # With the parentheses that `unparse` adds, `a, b = c, d` would allocate a tuple.
+            node.value = ast.Name(ast.unparse(node.value)[1:-1])
+    return ast.unparse(tree)
 
 
 def _book(pages: list[bytes]) -> bytes:

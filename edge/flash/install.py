@@ -58,7 +58,7 @@ def get(path):
 
 def files_for(config: BoardConfig, target: Target, now: datetime) -> dict[str, bytes]:
     """All that the board needs, by path."""
-    files = build_image(target) | config.files
+    files = build_image(target, config.settings["link"]["via"] == "wifi") | config.files
     with tempfile.TemporaryDirectory(prefix="wellhead-") as scratch:
         compiler = Compiler(target, Path(scratch))
         for module, path in config.sources.items():

@@ -8,24 +8,44 @@ import builtins
 from collections.abc import Iterable
 from itertools import count
 
+from wellhead.edge.flash.attributes import is_stage, spelled
+from wellhead.edge.flash.trees import walk
+
 SHELL = "wellhead.edge.micropython.shell"  # the joined module, whose own names stay as they are
 _ENGINE = "wellhead.edge.engine."
-_NEARLY_ALWAYS = ("wellhead.edge.agent.driver", _ENGINE + "stage", _ENGINE + "saving")
+_BUSY_BUILT_INS = (
+    "type len min max int float str bool list tuple dict bytes range getattr isinstance"
+)
+_NEARLY_ALWAYS = "agent.driver engine.stage engine.saving engine.block engine.operations"
+# Loaded by the first plan instead, these would take more room, and splinter a small heap.
+_COMMON = (
+    "engine.thinning engine.windows engine.totals engine.alarm engine.gates engine.sliding "
+    "engine.kernels engine.integers engine.signals agent.packer"
+)
+_WITH_NATIVE_CODE = ("wellhead.edge.engine.integers", "wellhead.edge.engine.signals")
+_VIPER = _ENGINE + "viper"  # it stays by itself, as a firmware may refuse it
 
 
-def link(trees: dict[str, ast.Module], pages: list[ast.Module]) -> None:
-    """Changes all of them in place. `trees` loses the modules that have been joined."""
+def link(trees: dict[str, ast.Module], pages: list[ast.Module], more: Iterable[str]) -> None:
+    """Changes all of them in place. `trees` loses the modules that have been joined.
+
+    `more` are modules of the shell that this board will import anyway.
+    """
     linker = _Linker(trees)
-    for module in (*_NEARLY_ALWAYS, SHELL):
-        linker.gather(module)
+    names = f"{_NEARLY_ALWAYS} {_COMMON if pages else ''}".split()
+    for module in [*(f"wellhead.edge.{name}" for name in names), *more, SHELL]:
+        if module not in _WITH_NATIVE_CODE or _VIPER in trees:
+            linker.gather(module)
     linker.choose_names()
     for module in linker.members:
         linker.resolve_member(module)
-    body = [statement for module in linker.members for statement in trees.pop(module).body]
-    trees[SHELL] = ast.Module(body, [])
+    # Finding a built-in first searches all of a large module's own names.
+    body = ast.parse("\n".join(f"{name} = {name}" for name in _BUSY_BUILT_INS.split())).body
+    looked_up = set().union(*map(spelled, [*trees.values(), *pages]))
+    body += [statement for module in linker.members for statement in trees.pop(module).body]
+    trees[SHELL] = ast.Module(body + linker.register(looked_up), [])
     for tree in [*trees.values(), *pages]:
         linker.redirect_imports(tree)
-        linker.redirect_loads(tree)
 
 
 class _Linker:
@@ -34,9 +54,10 @@ class _Linker:
         self.members: list[str] = []  # each after those that it imports
         # What each global of each member has become: a joined name, or a member's name.
         self._meanings: dict[str, dict[str, str]] = {}
+        self._own: dict[str, set[str]] = {}
 
     def gather(self, module: str) -> None:
-        if module in self._meanings:
+        if module in self._meanings or module == _VIPER:
             return
         self._meanings[module] = {}
         tree = self._trees[module]
@@ -53,7 +74,8 @@ class _Linker:
             taken |= _other_names(self._trees[module])
         fresh = (f"_b{number}" for number in count())
         for module in reversed(self.members):
-            for name in sorted(_own_globals(self._trees[module])):
+            self._own[module] = _own_globals(self._trees[module])
+            for name in sorted(self._own[module]):
                 self._meanings[module][name] = next(fresh) if name in taken else name
                 taken.add(name)
 
@@ -65,6 +87,8 @@ class _Linker:
     def resolve_member(self, module: str) -> None:
         tree, meanings = self._trees[module], self._meanings[module]
         for node in _our_imports(tree.body):
+            if node.module == _VIPER:
+                continue
             tree.body.remove(node)
             for alias in node.names:
                 meaning = self._meaning(node.module or "", alias.name)
@@ -73,7 +97,7 @@ class _Linker:
 
     def redirect_imports(self, tree: ast.Module) -> None:
         """For what is left: the other modules, pages, and imports inside functions."""
-        for node in _our_imports(ast.walk(tree)):
+        for node in _our_imports(walk(tree)):
             meanings = [self._meaning(node.module or "", alias.name) for alias in node.names]
             if None in meanings:
                 if any(meanings):
@@ -88,18 +112,22 @@ class _Linker:
                     names.append(ast.alias(meaning or local, local))
             node.module, node.names = SHELL, names or [ast.alias("main")]
 
-    def redirect_loads(self, tree: ast.Module) -> None:
-        """The engine's `load("saving", "save")` must look in the joined module."""
-        for node in ast.walk(tree):
-            match node:
-                case ast.Call(args=[ast.Constant(str(module)), ast.Constant(str(name))]) if (
-                    name in self._meanings.get(_ENGINE + module, ())
-                ):
-                    joined = self._meanings[_ENGINE + module][name]
-                    found = f"__import__({SHELL!r}, None, None, 1), {joined!r}"
-                    call = ast.parse(f"getattr({found})", mode="eval").body
-                    assert isinstance(call, ast.Call)
-                    node.func, node.args = call.func, call.args
+    def register(self, looked_up: set[str]) -> list[ast.stmt]:
+        """Lets the engine's `load` find what has been joined."""
+        modules = {}
+        for module in (member for member in self.members if member.startswith(_ENGINE)):
+            name = module.removeprefix(_ENGINE)
+            pairs = [
+                f"{own!r}: {self._meanings[module][own]}"
+                for own in sorted(self._own[module])
+                if own in looked_up or is_stage(own, looked_up)
+            ]
+            if name in looked_up:
+                modules[name] = "{" + ", ".join(pairs) + "}"
+        table = self._meanings[_ENGINE + "loading"]["MODULES"]
+        return ast.parse(
+            "\n".join(f"{table}[{n!r}] = {names}" for n, names in modules.items())
+        ).body
 
     def _spell_out(self, tree: ast.Module, local: str, module: str) -> list[ast.alias]:
         """`saves.encode` becomes a name that is imported by itself."""
@@ -162,9 +190,9 @@ def _other_names(tree: ast.Module) -> set[str]:
     """Those of arguments, variables and the firmware's modules."""
     ours = {alias for node in _our_imports(tree.body) for alias in node.names}
     names = set()
-    for node in ast.walk(tree):
+    for node in walk(tree):
         if isinstance(node, ast.alias) and node not in ours:
             names.add(node.asname or node.name)
         elif isinstance(node, ast.FunctionDef | ast.Lambda):
-            names |= _own_globals(node) | {a.arg for a in ast.walk(node) if isinstance(a, ast.arg)}
+            names |= _own_globals(node) | {a.arg for a in walk(node) if isinstance(a, ast.arg)}
     return names

@@ -1,137 +1,212 @@
 """Moves seldom-used functions out of a board's modules, for `edge.micropython.pager` to load.
 
-A paged function gives the same results, but calling it may read the flash. Only one whose every use
-can be seen is paged. Those uses become `_page(NUMBER)`, which has returned before the call begins,
-so paging adds no frame to a call, and nothing of the function stays in the heap.
+A paged function gives the same results, but calling it may read the flash. The loading has returned
+before the call begins, so paging adds no frame to a call:
+
+- A method is missing from its class, whose `__getattr__` finds it in the class's table.
+- Each call of a function becomes `_page(NUMBER)(…)`, so one is paged only if all can be seen.
+- Likewise `Thing(…)` becomes `_page(NUMBER)(Thing(), …)`, which is its `__init__`.
 """
 
 import ast
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
-from wellhead.edge.flash.resident import RESIDENT
-from wellhead.edge.pi.shrink import spelled
+from wellhead.edge.flash.attributes import spelled
+from wellhead.edge.flash.resident import is_resident
+from wellhead.edge.flash.trees import walk
 
-_Owner = ast.Module | ast.ClassDef
+Node = TypeVar("Node", bound=ast.AST)
+_SMALL_NODES = 10  # as a page it would save nothing
 
 
-@dataclass(frozen=True)
-class _Page:
+class _Page(NamedTuple):
     module: str
-    owner: _Owner
+    owner: ast.Module | ast.ClassDef
     function: ast.FunctionDef
+    name: str  # before it is shortened
 
 
 class Paging:
     """Make it before the names are shortened, and call `take_out` after."""
 
-    def __init__(self, trees: dict[str, ast.Module]) -> None:
+    def __init__(self, trees: dict[str, ast.Module], outside: set[str], cramped: bool) -> None:
         self._trees = trees
+        self._cramped = cramped
+        self.tables: list[bytes] = []  # of each class's methods; they are numbered after the pages
         self._pages: list[_Page] = []
-        plain = _plain_methods(list(trees.values()))
-        methods: dict[str, int] = {}
+        self._calls = _Calls(trees, outside)
+        self._parents = dict(_parents(trees))
+        self._methods = [
+            _Page(module, owner, function, function.name)
+            for module, tree in trees.items()
+            for owner in _members(tree, ast.ClassDef)
+            for function in _members(owner, ast.FunctionDef)
+        ]
+        self._through_super = [
+            (getattr(node, "attr", ""), self._line(method.owner)[1:])
+            for method in self._methods
+            for node in walk(method.function)
+            if _is_super(node)
+        ]
+        for method in self._methods:
+            if self._moves_method(method):
+                self._pages.append(method)
         for module, tree in trees.items():
-            resident = RESIDENT.get(module.removeprefix("wellhead."))
-            private = _private_functions(tree, list(trees.values()))
-            functions: dict[str, int] = {}
-            for owner, function in _functions(tree) if resident is not None else ():
-                direct = function.name in (private if owner is tree else plain)
-                if direct and function.name not in (resident or "").split() and _can_move(function):
-                    (functions if owner is tree else methods)[function.name] = len(self._pages)
-                    self._pages.append(_Page(module, owner, function))
-            _Redirect(functions, {}).visit(tree)
+            for function in _members(tree, ast.FunctionDef):
+                page = _Page(module, tree, function, function.name)
+                if (
+                    self._may_move(page)
+                    and _is_large(page)
+                    and self._redirect(module, function.name)
+                ):
+                    self._pages.append(page)
         for tree in trees.values():
-            ast.fix_missing_locations(_Redirect({}, methods).visit(tree))
+            _WithoutEmptyImports().visit(tree)
+
+    def _redirect(self, module: str, name: str, is_class: bool = False) -> bool:
+        return self._calls.redirect(module, name, len(self._pages), is_class)
+
+    def _may_move(self, page: _Page) -> bool:
+        """Outside its class or module, `super()` and `global` would lose their meaning."""
+        is_tied = any(isinstance(n, ast.Global) or _is_super(n) for n in walk(page.function))
+        stays = is_resident(page.module, page.name, self._cramped)
+        return not (is_tied or page.function.decorator_list or stays)
+
+    def _line(self, node: ast.AST) -> list[ast.AST]:
+        """A class and its ancestors."""
+        line = [node]
+        while parent := self._parents.get(line[-1]):  # type: ignore[call-overload]
+            line.append(parent)
+        return line
+
+    def _namesakes(self, method: _Page) -> list[_Page]:
+        """The methods of this name in all classes of its family."""
+        root = self._line(method.owner)[-1]
+        return [m for m in self._methods if m.name == method.name and root in self._line(m.owner)]
+
+    def _moves_method(self, method: _Page) -> bool:
+        owner, function = method.owner, method.function
+        assert isinstance(owner, ast.ClassDef)
+        if method.name == "__init__":
+            alone = not owner.bases and owner not in self._parents.values()
+            moves = alone and self._may_move(method) and _is_large(method)
+            if moves := moves and self._redirect(method.module, owner.name, True):
+                function.body.append(ast.Return(ast.Name(function.args.args[0].arg, ast.Load())))
+            return moves
+        root = self._line(owner)[-1]
+        if method.name.startswith("__") or root.bases:  # type: ignore[attr-defined]
+            return False
+        namesakes = self._namesakes(method)
+        for other in namesakes:
+            # One that stays in a base would hide it, and `super()` would not look for it.
+            if other.owner in self._line(owner)[1:] and not self._moves_method(other):
+                return False
+        if any(name == method.name and owner in line for name, line in self._through_super):
+            return False
+        return self._may_move(method) and any(map(_is_large, namesakes))
 
     def take_out(self) -> list[ast.Module]:
         """Removes the functions from their modules, and gives each as a module of its own."""
         known = {module: set(_globals(tree)) for module, tree in self._trees.items()}
+        tables: dict[ast.AST, list[str]] = {}
         sources = []
-        for page in self._pages:
+        for number, page in enumerate(self._pages):
             function, body = page.function, page.owner.body
             body[body.index(function)] = ast.Pass()
-            if isinstance(page.owner, ast.ClassDef):
-                _spell_out_super(function, page.owner.name)
-            names = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
+            if isinstance(page.owner, ast.ClassDef) and page.name != "__init__":
+                overridden = len(self._namesakes(page)) > 1
+                entry = f",{function.name}:{~number if overridden else number}"
+                tables.setdefault(page.owner, []).append(entry)
+            names = {node.id for node in walk(function) if isinstance(node, ast.Name)}
             used = ", ".join(sorted(known[page.module] & names))
             function.name = "_f"
             imports = f"from {page.module} import {used}\n" if used else ""
             sources.append(ast.Module([*ast.parse(imports).body, function], []))
+        for owner in tables:
+            assert isinstance(owner, ast.ClassDef)
+            line = self._line(owner)
+            if not any(ancestor in tables for ancestor in line[1:]):
+                owner.body += ast.parse("__getattr__ = _find_method").body
+            owner.body += ast.parse(f"_pages = {len(sources) + len(self.tables)}").body
+            entries = [entry for each in line for entry in tables.get(each, ())]
+            self.tables.append("".join([*entries, ","]).encode())
         return sources
 
 
-class _Redirect(ast.NodeTransformer):
-    def __init__(self, functions: dict[str, int], methods: dict[str, int]) -> None:
-        self._functions = functions
-        self._methods = methods
+class _Calls:
+    def __init__(self, trees: dict[str, ast.Module], outside: set[str]) -> None:
+        self._nodes = {module: walk(tree) for module, tree in trees.items()}
+        self._imports = {
+            module: [node for node in nodes if isinstance(node, ast.ImportFrom)]
+            for module, nodes in self._nodes.items()
+        }
+        nodes = [node for each in self._nodes.values() for node in each]
+        self._calls = {node.func: node for node in nodes if isinstance(node, ast.Call)}
+        # A text may name it, or an expression such as `__import__(…).make`.
+        self._hidden = outside.union(*map(spelled, trees.values())) | {
+            n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.value, ast.Call)
+        }
 
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        return _page(self._functions[node.id]) if node.id in self._functions else node
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.func, ast.Attribute) and node.func.attr in self._methods:
-            node.args.insert(0, node.func.value)
-            node.func = _page(self._methods[node.func.attr])
-        return node
-
-
-def _page(number: int) -> ast.expr:
-    return ast.Call(ast.Name("_page", ast.Load()), [ast.Constant(number)], [])
-
-
-def _functions(tree: ast.Module) -> Iterator[tuple[_Owner, ast.FunctionDef]]:
-    owners: list[_Owner] = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
-    for owner in owners:
-        for node in owner.body:
-            if isinstance(node, ast.FunctionDef):
-                yield owner, node
-
-
-def _can_move(function: ast.FunctionDef) -> bool:
-    has_global = any(isinstance(node, ast.Global) for node in ast.walk(function))
-    return not (function.name.startswith("__") or function.decorator_list or has_global)
-
-
-def _plain_methods(trees: list[ast.Module]) -> set[str]:
-    """Names that can only mean one method: defined once, only ever called, and spelled in no text.
-
-    A single word could also be a method of the firmware's, unless it is only called on `self`.
-    """
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    defined = Counter(node.name for node in nodes if isinstance(node, ast.FunctionDef))
-    called = {node.func for node in nodes if isinstance(node, ast.Call)}
-    unsure = {name for tree in trees for name in spelled(tree)}
-    receivers = defaultdict(set)
-    for node in nodes:
-        if isinstance(node, ast.Attribute):
-            receivers[node.attr].add(getattr(node.value, "id", None))
-            if node not in called:
-                unsure.add(node.attr)
-        elif isinstance(node, ast.ClassDef):
-            for statement in node.body:
-                if not isinstance(statement, ast.FunctionDef):
-                    unsure.update(n.id for n in ast.walk(statement) if isinstance(n, ast.Name))
-    return {
-        name
-        for name, count in defined.items()
-        if count == 1 and name not in unsure and ("_" in name or receivers[name] <= {"self"})
-    }
+    def redirect(self, module: str, name: str, number: int, is_class: bool) -> bool:
+        """Makes each use call that page. If not all can be seen, it changes nothing and says so."""
+        uses: list[ast.expr] = []
+        imports = []
+        for other, nodes in self._nodes.items():
+            names = {name} if other == module else set()
+            for node in self._imports[other]:
+                for alias in node.names:
+                    if (node.module, alias.name) == (module, name):
+                        names.add(alias.asname or name)
+                        imports.append((node, alias))
+                    elif f"{node.module}.{alias.name}" == module:
+                        names.add(f"{alias.asname or alias.name}.{name}")
+            uses += [node for node in nodes if _spelling(node) in names] if names else []  # type: ignore[misc]
+        if name in self._hidden or not all(use in self._calls for use in uses):
+            return False
+        for use in uses:
+            call = self._calls[use]
+            call.func = ast.Call(ast.Name("_page", ast.Load()), [ast.Constant(number)], [])
+            if is_class:  # which then has no `__init__`, and makes an empty object
+                call.args.insert(0, ast.Call(use, [], []))
+        for node, alias in () if is_class else imports:
+            node.names.remove(alias)
+        return True
 
 
-def _private_functions(tree: ast.Module, trees: list[ast.Module]) -> set[str]:
-    names = {node.name for node in tree.body if isinstance(node, ast.FunctionDef)}
-    imports = [node for other in trees for node in other.body if isinstance(node, ast.ImportFrom)]
-    names -= {alias.name for node in imports for alias in node.names}
-    return {name for name in names - _bound(tree) - spelled(tree) if name.startswith("_")}
+class _WithoutEmptyImports(ast.NodeTransformer):
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        return node if node.names else ast.Pass()
 
 
-def _bound(tree: ast.AST) -> set[str]:
-    """The names of arguments and variables."""
-    nodes = list(ast.walk(tree))
-    stored = [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
-    return {node.arg for node in nodes if isinstance(node, ast.arg)}.union(stored)
+def _spelling(node: ast.AST) -> str | None:
+    """Of a variable, an argument, or an attribute of a variable."""
+    if isinstance(node, ast.Attribute):
+        return f"{node.value.id}.{node.attr}" if isinstance(node.value, ast.Name) else None
+    return getattr(node, "id", None) or (node.arg if isinstance(node, ast.arg) else None)
+
+
+def _members(owner: ast.Module | ast.ClassDef, kind: type[Node]) -> list[Node]:
+    return [node for node in owner.body if isinstance(node, kind)]
+
+
+def _parents(trees: dict[str, ast.Module]) -> Iterator[tuple[ast.ClassDef, ast.ClassDef]]:
+    classes = {(m, c.name): c for m, tree in trees.items() for c in _members(tree, ast.ClassDef)}
+    for (module, _), node in classes.items():
+        imports = _members(trees[module], ast.ImportFrom)
+        homes = {alias.name: each.module or "" for each in imports for alias in each.names}
+        for base in map(ast.unparse, node.bases):
+            if parent := classes.get((homes.get(base, module), base)):
+                yield node, parent
+
+
+def _is_super(node: ast.AST) -> bool:
+    call = node.value if isinstance(node, ast.Attribute) else None
+    return isinstance(call, ast.Call) and _spelling(call.func) == "super"
+
+
+def _is_large(page: _Page) -> bool:
+    return sum(len(walk(statement)) for statement in page.function.body) > _SMALL_NODES
 
 
 def _globals(node: ast.AST) -> Iterator[str]:
@@ -144,10 +219,3 @@ def _globals(node: ast.AST) -> Iterator[str]:
             yield child.id
         elif not isinstance(child, ast.comprehension):
             yield from _globals(child)
-
-
-def _spell_out_super(method: ast.FunctionDef, owner: str) -> None:
-    """Outside its class, a bare `super()` would not know which that is."""
-    for node in ast.walk(method):
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "super":
-            node.args = [ast.Name(name, ast.Load()) for name in (owner, method.args.args[0].arg)]

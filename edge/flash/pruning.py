@@ -3,6 +3,9 @@
 import ast
 import re
 from collections.abc import Callable
+from functools import partial
+
+from wellhead.edge.flash.trees import walk
 
 _TRUE = ("ON_BOARD", "settings.board", "self._settings.board", "self.settings.board")
 _ENGINE = "wellhead.edge.engine."
@@ -15,16 +18,18 @@ def prune(trees: dict[str, ast.Module], roots: set[str]) -> None:
         _Settled().visit(tree)
         if module.startswith(_ENGINE):
             _drop(tree, lambda node: bool(_GENERATORS.fullmatch(node.name)))
-    while True:
-        used = roots | {name for tree in trees.values() for name in _mentions(tree)}
-        dropped = [_drop(tree, lambda n, used=used: _is_unused(n, used)) for tree in trees.values()]  # type: ignore[misc]
-        if not any(dropped + [_drop_imports(tree) for tree in trees.values()]):
-            break
+    mentions: dict[str, set[str]] = {}
+    changed = list(trees)
+    while changed:
+        for module in changed:
+            _drop_imports(trees[module])
+            mentions[module] = _mentions(trees[module])
+        is_unused = partial(_is_unused, roots.union(*mentions.values()))
+        changed = [module for module, tree in trees.items() if _drop(tree, is_unused)]
     for tree in trees.values():
-        for node in ast.walk(tree):
+        for node in walk(tree):
             if getattr(node, "body", None) == [] and node is not tree:
                 node.body = [ast.Pass()]  # type: ignore[attr-defined]
-        ast.fix_missing_locations(tree)
 
 
 class _Settled(ast.NodeTransformer):
@@ -69,7 +74,7 @@ def _known(node: ast.expr) -> bool | None:
 
 def _mentions(tree: ast.AST) -> set[str]:
     names = set()
-    for node in ast.walk(tree):
+    for node in walk(tree):
         if isinstance(node, ast.Name):
             names.add(node.id)
         elif isinstance(node, ast.Attribute):
@@ -81,7 +86,7 @@ def _mentions(tree: ast.AST) -> set[str]:
     return names
 
 
-def _is_unused(function: ast.FunctionDef, used: set[str]) -> bool:
+def _is_unused(used: set[str], function: ast.FunctionDef) -> bool:
     return function.name not in used and not function.name.startswith("__")
 
 
@@ -96,16 +101,10 @@ def _drop(tree: ast.Module, is_needless: Callable[[ast.FunctionDef], bool]) -> b
     return dropped
 
 
-def _drop_imports(tree: ast.Module) -> bool:
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    if "__all__" in names:
-        return False
-    dropped = False
-    for node in list(tree.body):
+def _drop_imports(tree: ast.Module) -> None:
+    names = {node.id for node in walk(tree) if isinstance(node, ast.Name)}
+    for node in [] if "__all__" in names else list(tree.body):
         if isinstance(node, ast.ImportFrom | ast.Import):
-            kept = [alias for alias in node.names if (alias.asname or alias.name) in names]
-            dropped |= kept != node.names
-            node.names = kept
-            if not kept:
+            node.names = [alias for alias in node.names if (alias.asname or alias.name) in names]
+            if not node.names:
                 tree.body.remove(node)
-    return dropped

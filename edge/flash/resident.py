@@ -1,40 +1,76 @@
-"""The functions that stay in a small heap: those that run for each sample or each turn of the loop.
+"""The code that stays in a small heap. The rest is paged, and stays only while there is room.
 
-The other functions of these modules are paged. A module that is not listed stays whole, once a
-plan or a driver has imported it.
+A loaded page takes over twice the heap of a function that stays. So this lists what a working board
+runs many times a second, and what must work when the heap is full. A module costs
+nothing until a plan or a driver imports it.
 """
 
-RESIDENT = {
-    "edge.agent.actuators": "poll due_ms ask _allowed catch_up _engine _review _activation",
+# Never paged: what interrupts call, and what runs while the memory of TLS is free.
+_WHOLE = "pager secure watchdog serial_usb serial_uart "
+_WHOLE += "drivers.gpio drivers.pulses drivers._shared_adc drivers._watched drivers.adc_timer"
+_RESIDENT = {
+    "edge.agent.actuators": "poll due_ms ask catch_up go_safe _allowed _write _review _is_blind "
+    "_activation _engine",
     "edge.agent.clock": "run_to",
-    "edge.agent.core": "poll changes messages wait_ms _cut_if_due _heartbeat_due_ms",
-    "edge.agent.driver": "due _slot_at _time read",
-    "edge.agent.framer": "pending",
-    "edge.agent.inbox": "",
-    "edge.agent.news": "report",
+    "edge.agent.core": "poll changes messages wait_ms count _seal _run_rules _rules_wait_ms "
+    "_cut_if_due _heartbeat_due_ms",
+    "edge.agent.health": "judge saw spoils",
+    "edge.agent.heap": "drop_pages",
+    "edge.agent.news": "report say",
     "edge.agent.outbox": "to_send",
-    "edge.agent.payload": "add_rows",
-    "edge.agent.plans": "save_states",
-    "edge.agent.policy": "call demands expire lease_times _lent_gates",
-    "edge.agent.publisher": "advance take due_us has_room",
-    "edge.agent.sampler": "adjust run_to due_us wake_us fault _dues _read _turn_ends",
-    "edge.agent.saves": "",
-    "edge.agent.why": "expired",
+    "edge.agent.packer": "expect take close",
+    "edge.agent.payload": "__init__",
+    "edge.agent.plans": "save_states stopped _wait",
+    "edge.agent.policy": "call demands fail explained",
+    "edge.agent.publisher": "advance take due_us has_room finish",
+    "edge.agent.sampler": "adjust run_to wake_us _due _feed _read _weigh _turn_ends",
     "edge.engine.alarm": "push",
-    "edge.engine.core": "push_block event advance due running drain schedule deliver "
-    "begin_deadlines begin_input set_timer defer",
-    "edge.engine.gates": "activation any_open",
-    "edge.engine.integers": "accepts horizon measure _totals _scan",
-    "edge.engine.operations": "",
-    "edge.engine.program": "amount deliver",
-    "edge.engine.stage": "state passed entry clock key_of wake ring",
-    "edge.engine.tracing": "",
-    "edge.engine.windows": "spans opened",
-    "edge.micropython.flash": "",
+    "edge.engine.thinning": "next_slot",
+    "edge.engine.block": "time index record",
+    "edge.engine.core": "advance due running drain schedule set_timer begin_deadlines deliver "
+    "begin_input defer",
+    "edge.engine.gates": "activation",
+    "edge.engine.integers": "accepts run_alone measure _scan _totals",
+    "edge.engine.kernels": "picks absorb passed add _kernel _run_slice",
+    "edge.engine.loading": "load",
+    "edge.engine.operators": "number less",
+    "edge.engine.signals": "_push",
+    "edge.engine.stage": "entry wake ring key_of",
+    "edge.engine.values": "checked clean key_of",
+    "edge.engine.windows": "spans opened windows new_entry deadline fire",
+    "edge.micropython.board": "restart release",
+    "edge.micropython.drivers._ring": "frame_at time_of keep_time look _error_us",
+    "edge.micropython.drivers.adc_dma": "advance copy latest",
     "edge.micropython.link": "serve send wait_ms _write",
-    "edge.micropython.mqtt": "",
+    "edge.micropython.mqtt": "publish_head _field _head",
+    "edge.micropython.outgoing": "add write _fill _begin",
+    "edge.micropython.serial": "serve send wait_ms _read _obey _take add write _fill",
     "edge.micropython.shell": "run _now_us",
+    "edge.micropython.ticks": "now_ms",
     "edge.micropython.wifi": "is_up",
-    "protocol.columns": "",
-    "protocol.messages": "",
+    "protocol.cbor_board": "dump_pieces dumps _float",
+    "protocol.envelope": "seal_pieces _sign _hmac",
+    "protocol.platform": "shortage",
 }
+# What runs about once a second, for each message and frame. The smallest heaps page this too.
+_UNLESS_CRAMPED = {
+    "edge.agent.clock": "correct",
+    "edge.agent.core": "receive heartbeat",
+    "edge.agent.framer": "cut",
+    "edge.agent.inbox": "admit put_aside obey _set_clock",
+    "edge.agent.news": "_say_all",
+    "edge.agent.outbox": "acknowledge add trim _message _take _size",
+    "edge.agent.policy": "status",
+    "edge.micropython.mqtt": "read_publish feed _length_byte",
+    "protocol.cbor_board": "loads",
+    "protocol.columns": "take clear add _column _integers _pack",
+    "protocol.envelope": "unseal _same",
+    "protocol.messages": "check_down require _check",
+}
+
+
+def is_resident(module: str, function: str, cramped: bool) -> bool:
+    if module.removeprefix("wellhead.edge.micropython.") in _WHOLE.split():
+        return True
+    lists = [_RESIDENT] if cramped else [_RESIDENT, _UNLESS_CRAMPED]
+    return any(function in each.get(module.removeprefix("wellhead."), "").split() for each in lists)

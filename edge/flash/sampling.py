@@ -11,6 +11,7 @@ FAST_HZ = 20  # from here on, the agent's loop cannot take the samples itself
 _TIMER_HZ, _TIMERS_HZ = 1000, 2000  # of one stream, and of all together
 _SLOWEST_FRAMES_HZ = 1000  # the ADC's divider stops at 733 Hz
 _RING_MS = 4000  # outlasts a TLS handshake
+_CRAMPED_RING_MS = 1500
 _SHORTEST_RING_MS = 200  # samples wait 100 ms to make a block, and then a flash write may come
 _RING_SHARE = 12  # of the heap: on a Pico W, 0.8 s of 10 kHz
 _FASTEST_DMA_HZ = 400_000  # the ADC's 500,000 conversions a second, less room to catch up
@@ -27,7 +28,12 @@ def with_samplers(settings: _Options, target: Target) -> _Options:
     fast = _fast(settings)
     if fast and has_dma(target):
         frame_rate = _frame_rate(fast)
-        wanted = frame_rate * _inputs(settings) * _RING_MS // 1000
+        wanted = (
+            frame_rate
+            * _inputs(settings)
+            * (_CRAMPED_RING_MS if target.is_cramped else _RING_MS)
+            // 1000
+        )
         ring = {
             "driver": "adc_dma",
             "pins": [options["pin"] for options in streams.values() if options["driver"] == "adc"],

@@ -3,9 +3,11 @@
 import json
 from dataclasses import dataclass
 
+from wellhead.protocol.cost import CRAMPED_BYTES
+
 OLDEST = (1, 23)
 SMALL_HEAP_BYTES = 256 << 10  # as on a 32-bit board
-PAGED_HEAP_BYTES = 144 << 10
+PAGED_HEAP_BYTES = 200 << 10
 _MPY_VERSION, _MPY_NATIVE_VERSION = 6, 3
 _ARCHITECTURES = (
     *("", "x86", "x64", "armv6", "armv6m", "armv7m", "armv7em", "armv7emsp", "armv7emdp"),
@@ -46,6 +48,11 @@ class Target:
     def is_paged(self) -> bool:
         """Whether it is too small to hold all the code at all."""
         return self.heap_bytes * 4 // self.word_bytes < PAGED_HEAP_BYTES
+
+    @property
+    def is_cramped(self) -> bool:
+        """Whether it cannot even hold the code that runs every second."""
+        return self.heap_bytes * 4 // self.word_bytes < CRAMPED_BYTES
 
 
 def read_probe(answer: str) -> Target:

@@ -2,8 +2,8 @@
 
 A board runs its code from the heap, and a small heap cannot hold all of the agent. In an image
 for one, `edge.flash.paging` has moved such functions into one file, each as a module of its own,
-and reaches them through the built-in `_page`. Only `import` can load bytecode, so that
-file is mounted as a folder which holds one module: the page that is wanted now.
+and reaches them through the built-ins `_page` and `_find_method`. Only `import` can load bytecode,
+so that file is mounted as a folder which holds one module: the page that is wanted now.
 """
 
 import builtins
@@ -12,6 +12,7 @@ import gc
 import io
 import struct
 import sys
+import time
 
 import vfs
 
@@ -21,17 +22,23 @@ if TYPE_CHECKING:
 
 _FOLDER = "/.page"
 _MODULE = "_paged"
-_ROOMY_BYTES = 12_000 * struct.calcsize("P")  # with this much free, pages stay
-_LEAST_BYTES = 2500  # of pages that are loaded between looks at the heap
+_ROOMY_BYTES = 2000 * struct.calcsize("P")  # with this much free, pages stay
+_UNSWEPT_BYTES = 3000
+
+
+def _remove(kind: type, name: str) -> None:
+    setattr(kind, name, None)  # a deleted entry keeps its value, and so keeps it from being freed
+    delattr(kind, name)
 
 
 class _Pager:
     def __init__(self, path: str) -> None:
         self._file = open(path, "rb")  # noqa: SIM115
         self._page: Any = None  # the one that is wanted
-        self._held_bytes = 0
-        self._room_bytes = _LEAST_BYTES
+        self._unswept_bytes = self._ticks = 0  # since the last collection; of the last page
+        self._is_crowded = False
         self._loaded: dict[int, Any] = {}
+        self.added: list[Any] = []  # each class that has been given a method, and then its name
 
     def mount(self, read_only: bool, make: bool) -> None:
         pass
@@ -49,28 +56,38 @@ class _Pager:
 
     def release(self) -> None:
         """Functions that are running go on: their callers hold them."""
+        while self.added:
+            _remove(self.added.pop(-2), self.added.pop())
         self._loaded.clear()
-        self._held_bytes = 0
+
+    def read(self, number: int) -> bytes:
+        self._file.seek(4 * number)
+        start, end = struct.unpack("<II", self._file.read(8))
+        self._file.seek(start)
+        return self._file.read(end - start)
 
     def page(self, number: int) -> "Any":
         """All in one function, since it is called where the stack is deepest."""
         if number in self._loaded:
             return self._loaded[number]
-        if self._held_bytes > self._room_bytes:
-            gc.collect()
-            free = gc.mem_free()
-            if free < _ROOMY_BYTES:
+        # Among garbage, pages would land all over the heap and leave no long stretch of it free.
+        if (
+            self._unswept_bytes > _UNSWEPT_BYTES
+            or time.ticks_diff(time.ticks_ms(), self._ticks) > 40
+        ):
+            if self._is_crowded or gc.threshold() > 0:  # pages would leave holes in a new plan
                 self.release()
-            self._held_bytes, self._room_bytes = 0, max(_LEAST_BYTES, free // 4)
-        file = self._file
-        file.seek(4 * number)
-        start, end = struct.unpack("<II", file.read(8))
+            gc.collect()
+            self._is_crowded = gc.mem_free() < _ROOMY_BYTES
+            self._unswept_bytes = 0
         for last_try in False, True:
             sys.path.insert(0, _FOLDER)
             try:
-                file.seek(start)
-                self._page = io.BytesIO(file.read(end - start))
-                function = self._loaded[number] = __import__(_MODULE).__dict__.pop("_f")
+                code = self.read(number)
+                self._page = io.BytesIO(code)
+                names = __import__(_MODULE).__dict__
+                names["__file__"] = None
+                function = self._loaded[number] = names.pop("_f")
                 break
             except MemoryError:
                 if last_try:
@@ -80,11 +97,30 @@ class _Pager:
                 sys.path.pop(0)
                 sys.modules.pop(_MODULE, None)
                 self._page = None
-        self._held_bytes += end - start
+        self._unswept_bytes += len(code)
+        self._ticks = time.ticks_ms()
         return function
+
+
+def _find_method(instance: "Any", name: str) -> "Any":
+    """A class's `__getattr__`. Its table, in the file, has ",NAME:PAGE" for each method."""
+    kind = type(instance)
+    table, key = _pager.read(kind._pages), ("," + name + ":").encode()
+    at = table.find(key) + len(key)
+    if at < len(key):
+        raise AttributeError(name)
+    number = int(table[at : table.find(b",", at)])
+    setattr(kind, name, _pager.page(max(number, ~number)))
+    method = getattr(instance, name)
+    if number < 0:  # it could hide a subclass's method of this name
+        _remove(kind, name)
+    else:
+        _pager.added += kind, name
+    return method
 
 
 _pager = _Pager(__file__[: __file__.rfind("/")] + "/pages.bin")
 vfs.mount(_pager, _FOLDER)
 setattr(builtins, "_page", _pager.page)  # noqa: B010
 setattr(builtins, "_drop_pages", _pager.release)  # noqa: B010
+setattr(builtins, "_find_method", _find_method)  # noqa: B010

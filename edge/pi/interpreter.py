@@ -13,6 +13,8 @@ _HOST_ONLY = (
     "compact.py",
     "cbor_host.py",
     "raw.py",
+    "journal.py",
+    "lineage.py",
     "blocks.py",
 )
 

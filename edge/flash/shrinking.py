@@ -1,21 +1,25 @@
 """Rewrites source so that MicroPython needs less heap to hold it.
 
 The interpreter keeps every distinct name that it has ever parsed, in tables that double. So this
-drops what only type checkers read, and gives arguments and private names short ones that all
-modules share.
+drops what only type checkers read, and gives arguments, attributes and private names short
+ones that all modules share.
 """
 
 import ast
 import builtins
 import contextlib
-import re
-from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, count
 from typing import Any
+
+from wellhead.edge.flash.attributes import is_stage, own_attributes, spelled
+from wellhead.edge.flash.trees import walk
+from wellhead.edge.flash.words import WORDS
 
 
 def strip_types(tree: ast.Module) -> ast.Module:
     _Untyped().visit(tree)
-    return ast.fix_missing_locations(tree)
+    return tree
 
 
 def inline_constants(trees: dict[str, ast.Module]) -> None:
@@ -34,14 +38,14 @@ def inline_constants(trees: dict[str, ast.Module]) -> None:
                     tree.body.remove(node)
             elif isinstance(node, ast.Assign) and _stored(node) <= set(known) and _stored(node):
                 tree.body.remove(node)
-        ast.fix_missing_locations(_Inlined(known).visit(tree))
+        _Inlined(known).visit(tree)
 
 
 def _constants(tree: ast.Module) -> dict[str, int]:
     found: dict[str, Any] = {}
     for node in tree.body:
         if isinstance(node, ast.Assign) and all(name.isupper() for name in _stored(node)):
-            code = compile(ast.Module([node], []), "", "exec")
+            code = compile(ast.fix_missing_locations(ast.Module([node], [])), "", "exec")
             values: dict[str, Any] = {}
             with contextlib.suppress(NameError):  # it is not made of numbers alone
                 exec(code, {"__builtins__": {"range": range}} | found, values)
@@ -60,17 +64,49 @@ class _Inlined(ast.NodeTransformer):
         return ast.parse(str(self._known[node.id]), mode="eval").body
 
 
-def shrink(trees: list[ast.Module]) -> None:
-    """Shortens names, in place. The trees are all the modules of an image."""
-    # A name that two modules use as an attribute, or that text spells, may be reached from afar.
-    modules_using = Counter(name for tree in trees for name in _attributes(tree))
-    pinned = {name for tree in trees for name in spelled(tree)}
-    nodes = [node for tree in trees for node in ast.walk(tree)]
+def shrink(trees: dict[str, ast.Module], outside: set[str]) -> None:
+    """Shortens names, in place, but for those that are used from `outside` the image."""
+    nodes = [node for tree in trees.values() for node in walk(tree)]
     keywords = {node.arg or "" for node in nodes if isinstance(node, ast.keyword)}
-    for tree in trees:
+    # A global that is imported, used as an attribute, or spelled may be reached from afar.
+    pinned = {name for tree in trees.values() for name in spelled(tree) | _attributes(tree)}
+    pinned |= {node.name for node in nodes if isinstance(node, ast.alias)}
+    short = _shared_names(own_attributes(trees, outside), _unused_words(list(trees.values())))
+    for tree in trees.values():
         _shorten_arguments(tree, keywords)
-        _shorten_globals(tree, pinned | set(modules_using))
-        _shorten_attributes(tree, pinned | {name for name, n in modules_using.items() if n > 1})
+        _shorten_globals(tree, pinned)
+        _shorten_attributes(tree, short)
+
+
+def rename_globals(trees: list[ast.Module], outside: set[str]) -> None:
+    """The last step. Names in the first trees get the firmware's words, while those last."""
+    nodes = [node for tree in trees for node in walk(tree)]
+    pinned = outside.union(vars(builtins), *map(spelled, trees), *map(_attributes, trees))
+    for node in nodes:
+        if isinstance(node, ast.keyword):
+            pinned.add(node.arg or "")
+        elif isinstance(node, ast.ClassDef):  # whose variables are attributes
+            pinned.update(*(_stored(item) for item in node.body if isinstance(item, ast.Assign)))
+            pinned.update([node.name] if "Error" in ast.unparse(node.bases) else ())  # type: ignore[arg-type]
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            is_ours = getattr(node, "module", None) and str(node.module).startswith("wellhead.")  # type: ignore[union-attr]
+            pinned.update(() if is_ours else (alias.name for alias in node.names))
+    defined = [name for tree in trees for name in sorted(_top_names(tree, imports=False))]
+    names = [name for name in dict.fromkeys(defined) if name not in pinned and name[:2] != "__"]
+    joined = _top_names(trees[0])
+    names = [name for name in names if name in joined or not is_stage(name, pinned)]
+    short = dict(zip(names, _unused_words(trees), strict=False))
+    for node in nodes:
+        _rename(node, short)
+        if isinstance(node, ast.alias):
+            node.name = short.get(node.name, node.name)
+            node.asname = node.asname and short.get(node.asname, node.asname)
+
+
+def _unused_words(trees: list[ast.Module]) -> list[str]:
+    nodes = [node for tree in trees for node in walk(tree)]
+    used = {getattr(node, key, None) for node in nodes for key in ("id", "attr", "name", "arg")}
+    return [word for word in WORDS if word not in used]
 
 
 class _Untyped(ast.NodeTransformer):
@@ -109,37 +145,27 @@ def _is_private(name: str) -> bool:
 
 
 def _attributes(tree: ast.AST) -> set[str]:
-    names = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
-    for node in ast.walk(tree):
+    names = {node.attr for node in walk(tree) if isinstance(node, ast.Attribute)}
+    for node in walk(tree):
         if isinstance(node, ast.ClassDef):
             names.update(item.name for item in node.body if isinstance(item, ast.FunctionDef))
     return names
 
 
 def _texts(tree: ast.AST) -> set[str]:
-    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    nodes = (node for node in walk(tree) if isinstance(node, ast.Constant))
     return {node.value for node in nodes if isinstance(node.value, str)}
 
 
-def spelled(tree: ast.AST) -> set[str]:
-    names: set[str] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            names.update(re.findall(r"\w+", node.value))
-        elif isinstance(node, ast.alias):
-            names.update((node.name, node.asname or ""))
-    return names
-
-
 def _stored(tree: ast.AST) -> set[str]:
-    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    nodes = (node for node in walk(tree) if isinstance(node, ast.Name))
     return {node.id for node in nodes if isinstance(node.ctx, ast.Store)}
 
 
 def _bound_otherwise(tree: ast.AST, arguments: bool = True) -> set[str]:
     """Names that something other than an assignment binds."""
     names: set[str] = set()
-    for node in ast.walk(tree):
+    for node in walk(tree):
         if isinstance(node, ast.arg) and arguments:
             names.add(node.arg)
         elif isinstance(node, ast.alias):
@@ -155,22 +181,28 @@ def _short(names: set[str], prefix: str) -> dict[str, str]:
     return {name: f"{prefix}{number}" for number, name in enumerate(sorted(names))}
 
 
-def _top_names(tree: ast.Module) -> set[str]:
+def _top_names(tree: ast.Module, imports: bool = True) -> set[str]:
     names: set[str] = set()
     for node in tree.body:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
             names.add(node.name)
         else:
-            names |= _stored(node) | _bound_otherwise(node)
+            names |= _stored(node) | (_bound_otherwise(node) if imports else set())
     return names
 
 
+def _rename(node: ast.AST, short: dict[str, str]) -> None:
+    if isinstance(node, ast.Name):
+        node.id = short.get(node.id, node.id)
+    elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+        node.name = short.get(node.name, node.name)
+    elif isinstance(node, ast.arg):
+        node.arg = short.get(node.arg, node.arg)
+
+
 def _rename_variables(tree: ast.AST, short: dict[str, str]) -> None:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name):
-            node.id = short.get(node.id, node.id)
-        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
-            node.name = short.get(node.name, node.name)
+    for node in walk(tree):
+        _rename(node, short)
 
 
 def _shorten_arguments(tree: ast.Module, keywords: set[str]) -> None:
@@ -179,30 +211,36 @@ def _shorten_arguments(tree: ast.Module, keywords: set[str]) -> None:
     methods = [item for node in tree.body if isinstance(node, ast.ClassDef) for item in node.body]
     for function in tree.body + methods:
         if isinstance(function, ast.FunctionDef):
-            arguments = [node for node in ast.walk(function) if isinstance(node, ast.arg)]
+            arguments = [node for node in walk(function) if isinstance(node, ast.arg)]
             others = _bound_otherwise(function, arguments=False)
             short = _short({node.arg for node in arguments} - outside - others, "_v")
             _rename_variables(function, short)
-            for node in arguments:
-                node.arg = short.get(node.arg, node.arg)
 
 
 def _shorten_globals(tree: ast.Module, pinned: set[str]) -> None:
-    arguments = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    arguments = {node.arg for node in walk(tree) if isinstance(node, ast.arg)}
     names = {name for name in _top_names(tree) if _is_private(name)} - pinned - arguments
     _rename_variables(tree, _short(names, "_g"))
 
 
-def _shorten_attributes(tree: ast.Module, pinned: set[str]) -> None:
-    """Only in classes with no base, so that two short names never meet in one object."""
-    roots = [node for node in tree.body if isinstance(node, ast.ClassDef) and not node.bases]
-    rest = ast.Module([node for node in tree.body if node not in roots], [])
-    variables = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    names = {name for root in roots for name in _attributes(root) if _is_private(name)}
-    short = _short(names - pinned - variables - _attributes(rest), "_a")
-    for root in roots:
-        for node in ast.walk(root):
-            if isinstance(node, ast.Attribute):
-                node.attr = short.get(node.attr, node.attr)
-            elif isinstance(node, ast.FunctionDef):
-                node.name = short.get(node.name, node.name)
+def _shared_names(owners: dict[str, set[str]], words: list[str]) -> dict[str, str]:
+    """Two attributes get one name if no object can have both."""
+    taken: dict[str, set[str]] = {}
+    short = {}
+    for name in sorted(owners, key=lambda name: (-len(owners[name]), name)):
+        choices: Iterator[str] = chain(words, (f"_a{n}" for n in count()))
+        short[name] = next(w for w in choices if owners[name].isdisjoint(taken.get(w, ())))
+        taken.setdefault(short[name], set()).update(owners[name])
+    return short
+
+
+def _shorten_attributes(tree: ast.Module, short: dict[str, str]) -> None:
+    for node in walk(tree):
+        if isinstance(node, ast.Attribute):
+            node.attr = short.get(node.attr, node.attr)
+        elif isinstance(node, ast.ClassDef):
+            for item in node.body:
+                if isinstance(item, ast.FunctionDef):
+                    item.name = short.get(item.name, item.name)
+                elif isinstance(item, ast.Assign):
+                    _rename_variables(item, {n: short[n] for n in _stored(item) if n in short})

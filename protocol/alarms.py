@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def digest(keys: "Iterable[list[Any]]") -> int:
+def digest(keys: "Iterable[Iterable[Any]]") -> int:
     """The same for the same keys in any order, and 0 for none. A board holds 30 bits unboxed."""
     found = 0
     for key in keys:

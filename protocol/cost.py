@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 # (keys in a stage, items in one key's queue)
 BOARD_LIMITS = (32, 256)
 HOST_LIMITS = (2_000_000, 1_000_000)
+CRAMPED_BYTES = 136 << 10  # a 32-bit heap smaller than this gives up speed for room
 IDLE_US = 30 * 86_400_000_000
 
 # Fitted to the heap that plans take; tests/board/test_memory_bound.py holds them to it.

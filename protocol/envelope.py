@@ -27,14 +27,15 @@ class Refused(ValueError):
 if ON_BOARD:
     _PADS: "list[bytes]" = [b"", b"", b""]  # a key, and what each hash starts with under it
 
-    def _hmac(key: bytes, head: bytes, body: "bytes | memoryview") -> bytes:
+    def _hmac(key: bytes, head: bytes, body: "list[Any]") -> bytes:
         if key != _PADS[0]:
             block = sha256(key).digest() if len(key) > 64 else key
             block += bytes(64 - len(block))
             _PADS[:] = [key, bytes([b ^ 0x36 for b in block]), bytes([b ^ 0x5C for b in block])]
         inner = sha256(_PADS[1])
         inner.update(head)
-        inner.update(body)
+        for piece in body:
+            inner.update(piece)
         return sha256(_PADS[2] + inner.digest()).digest()
 
     def _same(ours: bytes, theirs: bytes) -> bool:
@@ -45,18 +46,24 @@ else:
     from hmac import compare_digest as _same  # type: ignore[assignment]
     from hmac import digest as _digest
 
-    def _hmac(key: bytes, head: bytes, body: "bytes | memoryview") -> bytes:
-        return _digest(key, head + body, "sha256")
+    def _hmac(key: bytes, head: bytes, body: "list[Any]") -> bytes:
+        return _digest(key, b"".join([head, *body]), "sha256")
 
 
-def _sign(key: bytes, topic: str, body: "bytes | memoryview") -> bytes:
+def _sign(key: bytes, topic: str, body: "list[Any]") -> bytes:
     name = topic.encode()
     return _hmac(key, struct.pack(">H", len(name)) + name, body)
 
 
 def seal(key: bytes, topic: str, message: "dict[str, Any]", key_number: int = 0) -> bytes:
-    body = bytes((FORMAT, key_number)) + cbor.dumps(message)
-    return body + _sign(key, topic, body)
+    return b"".join(seal_pieces(key, topic, cbor.dump_pieces(message), key_number))
+
+
+def seal_pieces(key: bytes, topic: str, pieces: "list[Any]", key_number: int = 0) -> "list[Any]":
+    """Of a message that is encoded already. A board's heap may have no room for it in one piece."""
+    pieces.insert(0, bytes((FORMAT, key_number)))
+    pieces.append(_sign(key, topic, pieces))
+    return pieces
 
 
 def unseal(key: bytes, topic: str, payload: bytes, max_bytes: int = MAX_BYTES) -> "dict[str, Any]":
@@ -66,7 +73,7 @@ def unseal(key: bytes, topic: str, payload: bytes, max_bytes: int = MAX_BYTES) -
     if len(payload) < 3 + SIGNATURE_BYTES:
         raise Refused("malformed", "a message is too short to hold a signature")
     body = memoryview(payload)[:-SIGNATURE_BYTES]
-    if not _same(_sign(key, topic, body), payload[-SIGNATURE_BYTES:]):
+    if not _same(_sign(key, topic, [body]), payload[-SIGNATURE_BYTES:]):
         raise Refused("signature", "a message was altered, or signed with another key")
     if payload[0] != FORMAT:
         raise Refused("format", f"a message has format {payload[0]}; this release reads {FORMAT}")

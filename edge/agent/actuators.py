@@ -1,8 +1,10 @@
 """`actuate`: the device's own limits and safe states, which no policy can change.
 
+An output is away from its safe value only while all that its rule rests on is good and recent.
 Only a device with outputs imports this.
 """
 
+from wellhead.edge.agent.health import ONLY_NULL
 from wellhead.protocol.plan import PlanError
 
 TYPE_CHECKING = False
@@ -97,29 +99,20 @@ class Actuator:
 class _Writer:
     """The rule that drives an output, and what its last word rests on."""
 
-    def __init__(self, plan: "Any", channel: int) -> None:
-        output = plan["outputs"][channel]
+    def __init__(self, plan: "Any", output: "Any") -> None:
         self.policy, self.rule, self.gate = plan["policy"], output["rule"], output.get("gate")
+        self.inputs = output["inputs"]  # `protocol.lineage` describes them
         self.said: Any = None  # [value, the gate's activation]
-        self.paused: Any = None  # while `said` awaits fresh samples: how many reads there had been
-        pieces = [p for p in plan["pieces"] if channel in [s.get("channel") for s in p["stages"]]]
-        for piece in pieces:  # grows to hold all that is upstream
-            ids = [stage["id"] for stage in piece["stages"] if "id" in stage]
-            for other in plan["pieces"]:
-                feeds = other.get("to", 0) == piece.get("from") or other.get("into") in ids
-                if feeds and other not in pieces:
-                    pieces.append(other)
-        stages = [stage for piece in pieces for stage in piece["stages"]]
-        ops = [stage["op"] for stage in stages]
-        self.ids = sorted(stage["id"] for stage in stages if "id" in stage)
-        self.terse = "alarm" in ops or "report" in ops  # it will not repeat itself
-        # A rule about silence is the user's own answer to a dead sensor.
-        read = [] if "silent" in ops else [piece.get("from") for piece in pieces]
-        self.streams = {s: needs["fields"] for s, needs in plan["streams"].items() if s in read}
-        self.blind = False
+        self.blind_us: int | None = None  # while `said` is not applied: when its inputs last failed
 
     def identity(self) -> "list[Any]":
-        return [self.policy, self.rule, self.gate, self.ids]
+        return [self.policy, self.rule, self.gate, self.inputs["ids"]]
+
+
+def _newest(engine: "Any", stage: str, item: int) -> "Any":
+    """The latest time in a stage's entries, or None if it has none."""
+    times = [entry[item] or 0 for entry in engine.home.state[stage].values()]
+    return max(times) if times else None
 
 
 class Actuators:
@@ -157,8 +150,11 @@ class Actuators:
         def take(t: int, record: "Any") -> None:
             writer = actuator.writer
             if writer:
-                writer.said, writer.paused = [record.get("value"), self._activation(writer)], None
-                actuator.ask(writer.said[0])
+                writer.said, writer.blind_us = [record.get("value"), self._activation(writer)], None
+                if t <= self._agent.sampler.started_us or self._is_blind(writer):
+                    self._blind(actuator, writer)
+                else:
+                    actuator.ask(writer.said[0])
 
         return take
 
@@ -166,13 +162,13 @@ class Actuators:
         """The policy has a new plan. An output stays as it is if its rule keeps its state."""
         plan = policy.engine.plan
         writers = {}
-        for channel, output in enumerate(plan["outputs"]):
+        for output in plan["outputs"]:
             if output["kind"] == "actuate":
-                writers[output["name"]] = _Writer(plan, channel)
+                writers[output["name"]] = _Writer(plan, output)
         for name, actuator in self._all.items():
             old, new = actuator.writer, writers.get(name)
             if old and new and old.identity() == new.identity() and not policy.failed:
-                new.said, new.paused, new.blind = old.said, old.paused, old.blind
+                new.said, new.blind_us = old.said, old.blind_us
             elif new or (old and old.policy == policy.name):
                 actuator.go_safe()
             else:
@@ -195,30 +191,53 @@ class Actuators:
         told, self._told, self._told_ms = self._told, self.status(), tick_ms
         return bool(told != self._told)
 
+    def _is_blind(self, writer: _Writer) -> bool:
+        sampler, engine, inputs = self._agent.sampler, self._engine(writer), writer.inputs
+        awaited = 0
+        for stream, fields in inputs["streams"].items():
+            health, has_rate = sampler.health[stream], sampler.drivers[stream].rate
+            takes_null = inputs["silent"].get(stream)
+            if health.spoils(fields):
+                # A rule about silence is the user's own answer to a dead sensor.
+                if takes_null is None or (health.fault is ONLY_NULL and not takes_null):
+                    return True
+            elif not health.proven and (has_rate or takes_null is None):
+                # One that speaks when it likes may never have to, while another drives the rule.
+                awaited += len(inputs["streams"]) if has_rate else 1
+        for stage in inputs["lookups"]:
+            newest_us = _newest(engine, stage, 1)
+            if newest_us is not None and newest_us <= sampler.started_us:
+                return True
+        paused = engine.paused and [rule for rule in inputs["rules"] if rule in engine.paused]
+        return bool(paused or (awaited and awaited >= len(inputs["streams"])))
+
+    def _blind(self, actuator: Actuator, writer: _Writer) -> None:
+        if not writer.inputs["terse"]:  # it will speak again
+            writer.said = None
+        writer.blind_us = self._agent.sampler.progress_us
+        actuator.go_safe()
+
     def _review(self, actuator: Actuator, writer: _Writer) -> None:
-        sampler = self._agent.sampler
-        reads = sum(sampler.reads.get(stream, 0) for stream in writer.streams)
-        was_blind, writer.blind = writer.blind, False
-        for stream, fields in writer.streams.items():
-            if sampler.fault(stream):
-                # A driver may name the fields that it still reads.
-                sound = getattr(sampler.drivers[stream], "sound", ())
-                writer.blind |= not sound or any(field not in sound for field in fields)
         if not writer.said:
             return
-        # Only as the sensor fails: what the rule says after that is its answer to the failure.
-        blind = writer.blind and not was_blind
-        if self._activation(writer) != writer.said[1] or (blind and not writer.terse):
+        if self._activation(writer) != writer.said[1]:
             writer.said = None
             actuator.go_safe()
-        elif blind:
-            writer.paused = reads
-            actuator.go_safe()
-        elif writer.paused is not None and writer.blind:
-            writer.paused = reads
-        elif writer.paused is not None and reads != writer.paused:
-            writer.paused = None
+        elif self._is_blind(writer):
+            self._blind(actuator, writer)
+        elif writer.blind_us is not None:
+            # Its word stands again once its alarms have judged a new event, and not changed.
+            for stage in writer.inputs["alarms"]:
+                newest_us = _newest(self._engine(writer), stage, 5)
+                if newest_us is not None and newest_us <= writer.blind_us:
+                    return
+            writer.blind_us = None
             actuator.ask(writer.said[0])
+
+    def shift(self, delta_us: int) -> None:
+        for actuator in self._all.values():
+            if actuator.writer and actuator.writer.blind_us is not None:
+                actuator.writer.blind_us += delta_us
 
     def due_ms(self) -> "list[int | None]":
         return [actuator.due_ms() for actuator in self._all.values()]
@@ -234,10 +253,14 @@ class Actuators:
     def snapshot(self) -> "dict[str, Any]":
         """For a Pi, whose alarms keep their state over a restart and so do not speak again."""
         writers = [(name, actuator.writer) for name, actuator in self._all.items()]
-        return {name: [w.identity(), w.said] for name, w in writers if w and w.terse and w.said}
+        return {
+            name: [w.identity(), w.said]
+            for name, w in writers
+            if w and w.inputs["terse"] and w.said
+        }
 
     def restore(self, saved: "dict[str, Any]") -> None:
         for name, actuator in self._all.items():
             writer = actuator.writer
             if writer and name in saved and saved[name][0] == writer.identity():
-                writer.said, writer.paused = saved[name][1], 0
+                writer.said, writer.blind_us = saved[name][1], self._agent.sampler.started_us

@@ -23,7 +23,8 @@ from wellhead.edge.agent.plans import Plans
 from wellhead.edge.agent.publisher import Publisher
 from wellhead.edge.agent.sampler import Sampler
 from wellhead.protocol import topics
-from wellhead.protocol.envelope import Refused, seal
+from wellhead.protocol.cbor import dump_pieces
+from wellhead.protocol.envelope import Refused, seal_pieces
 from wellhead.protocol.plan import LOWERED
 from wellhead.protocol.platform import NARROW
 
@@ -34,9 +35,11 @@ if TYPE_CHECKING:
     from wellhead.edge.agent.driver import Driver
     from wellhead.edge.agent.settings import Settings
 
-LONG_BYTES = 256  # more than an ack or a lease takes, so most likely a plan
 _UNANSWERED_MS = 1000
 _HEARTBEAT_SPACING_MS = 20
+_DRIVER_START_MS = 3
+_SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 5, 1000
+_PLAN_BYTES = 512  # more than an ack or a lease takes
 _LINGER_MS = 40  # with a frame's 200, results still leave within 250
 _STALE_US = 2_000_000
 
@@ -69,22 +72,23 @@ class Agent:
         self.publisher = Publisher(settings.publish_bytes, self.count)
         self.plans = Plans(self)
         self.policies = self.plans.policies
-        self.framer = Framer(
-            self.policies, self.outbox, settings.frame_results, wall_us, self.count
-        )
+        self.framer = Framer(self.policies, self.outbox, settings, wall_us, self.count)
         shortcut = None
         if not settings.board:
             from wellhead.edge.agent.raw import shortcut_into
 
             shortcut = shortcut_into(self.framer)
-        self.sampler = Sampler(settings.device, drivers, wall_us, self.framer.lose, shortcut)
+        self.sampler = Sampler(settings, drivers, self.framer, shortcut)
         self._online = self.answered = False
         self._beat_ms = -_UNANSWERED_MS  # of the last heartbeat
         self.has_news = False
-        self._faults: list[str] = []
+        self.disk_fault: str | None = None  # set by a shell that cannot save, and so cannot send
         self._frame_due_ms: int | None = None
         self.flush_us: int | None = None
         self._states_due_ms = 0
+        self._is_packing = True  # as an image is from its first import
+        self._rules_ms = 0  # until this tick they need not run
+        self._start_gap: Any = None  # its reason, and when it began
         self.inbox = Inbox(self)
         self.actuators: Any = None
         if outputs:
@@ -92,7 +96,6 @@ class Agent:
 
             self.actuators = Actuators(outputs, self)
         self._load(records, stopped_us)
-        heap.pack(False)
 
     def _decode(self, saved: "dict[str, bytes]") -> "dict[str, Any]":
         records = {}
@@ -109,12 +112,25 @@ class Agent:
         self.outbox.load([records[name]["frame"] for name in records if name.startswith("frame-")])
         for name in sorted(records):
             if name.startswith("plan-"):
-                values, state = records.get("values" + name[4:]), records.get("state" + name[4:])
-                self.plans.load(records[name], values, state)
+                self.plans.load(name, records)
         if self.actuators:
             self.actuators.restore(records.get("clock", {}).get("outputs") or {})
-        if self.policies:
-            self.framer.lose("restart", stopped_us, self.clock.now_us)
+        if self.settings.lost_state or "damaged_files" in self.counters:
+            self._start_gap = "damaged", None
+        elif self.policies:
+            self._start_gap = "restart", stopped_us
+        if not self.settings.board:
+            self._end_start_gap()
+
+    def _end_start_gap(self) -> None:
+        """On a board, only once its plans and drivers have started, which takes a second."""
+        if self._start_gap:
+            steady_ms, clock = self.settings.steady_ms, self.clock
+            to_us = clock.now_us
+            if self.settings.board and steady_ms:
+                to_us += 1000 * (steady_ms() - clock.tick_ms + _DRIVER_START_MS)
+            self.framer.lose(self._start_gap[0], self._start_gap[1], to_us)
+            self._start_gap = None
 
     def count(self, name: str, amount: int = 1) -> None:
         if amount:
@@ -126,7 +142,7 @@ class Agent:
 
     def will(self) -> bytes:
         """The payload of the MQTT will, for `up_topic`. Send it on a clean stop too."""
-        return self.seal({"type": "will"}, self.up_topic)
+        return b"".join(self._seal({"type": "will"}))
 
     def connect(self) -> None:
         """The shell is connected, and subscribed to `down_topic`."""
@@ -143,12 +159,18 @@ class Agent:
         """Before a clean exit: makes `changes` and `messages` give all that is still open."""
         if self.actuators:
             self.actuators.stop()
-        self.close_frame()
+        if self.framer.results or self.framer.gaps or self.framer.has_open_gaps():
+            self.framer.close_gaps()
         self.publisher.advance(None)
+        self.clock.run_to(self.clock.tick_ms + 1)  # a plan of this very turn is saved too
         self._states_due_ms = 0
 
     def receive(self, topic: str, payload: bytes, tick_ms: int) -> None:
-        self.clock.run_to(tick_ms)
+        # The shell's tick may be from before the message was sent, which would set the clock ahead.
+        steady_ms = self.settings.steady_ms
+        self.clock.run_to(steady_ms() if steady_ms else tick_ms)
+        if len(payload) > _PLAN_BYTES:
+            self.pack_heap()
         try:
             message = self.inbox.admit(topic, payload)
             (self.inbox.put_aside if self.settings.board else self.inbox.obey)(message)
@@ -158,38 +180,57 @@ class Agent:
             heap.drop_pages()
             self.count("out_of_heap")
 
-    def poll(self, tick_ms: int, unsent_bytes: int = 0) -> None:
-        """Sample and run the rules up to now. `unsent_bytes` are still waiting for the socket."""
-        clock, sampler, framer = self.clock, self.sampler, self.framer
-        clock.run_to(tick_ms)
-        policies = self.policies.values()
-        for policy in policies:
-            if policy.waiting and clock.tick_ms >= policy.retry_ms:
-                self.plans.retry(policy)
-                self.has_news = True
-            if policy.leases and policy.expire(self.settings.device, clock.tick_ms):
+    def pack_heap(self) -> None:
+        """Until the end of the next turn, so that a plan takes one stretch of it."""
+        if not self._is_packing:
+            self._is_packing = True
+            heap.drop_pages()
+            heap.pack(True)
+
+    def enforce(self, tick_ms: int) -> None:
+        """End the leases that are over, and make outputs safe, without running any rule."""
+        self.clock.run_to(tick_ms)
+        self.end_leases(tick_ms)
+        if self.actuators:
+            for health in self.sampler.health.values():
+                health.judge(self.sampler.progress_us)
+            self.has_news = self.actuators.poll() or self.has_news
+
+    def end_leases(self, tick_ms: int) -> None:
+        """Those that are over by then. A shell that is about to block may give a later tick."""
+        for policy in self.policies.values():
+            if policy.leases and policy.expire(self.settings.device, tick_ms):
                 self.count("leases_expired")
                 self.has_news = True
+                if self.actuators:
+                    self.actuators.poll()
+
+    def poll(self, tick_ms: int, unsent_bytes: int = 0) -> None:
+        """Sample and run the rules up to now. `unsent_bytes` are still waiting for the socket."""
+        self.clock.run_to(tick_ms)
         self.publisher.unsent_bytes = unsent_bytes
-        sampler.adjust(self.policies)
-        if self._online:
-            due_us = sampler.due_us()
-            behind = due_us is not None and clock.now_us - due_us > _STALE_US
-            self.publisher.obstacle = "publish_stale" if behind else None
-        sampler.run_to(clock.now_us, self.settings.poll_samples)
-        for policy in policies:
-            policy.call("advance", sampler.progress_us)
-        framer.progress_us = sampler.progress_us
-        self.publisher.advance(sampler.progress_us)
-        while self.inbox.waiting:  # only now: the samples that waited belong to the rules of before
+        framer, inbox = self.framer, self.inbox
+        for policy in self.policies.values():
+            if policy.leases:
+                self.end_leases(tick_ms)
+            if policy.waiting or policy.slow:
+                self.plans.try_again(policy)
+        if tick_ms >= self._rules_ms or self.has_news or inbox.has_orders or self.flush_us:
+            self._run_rules()
+        while inbox.waiting:  # only now: the samples that waited belong to the rules of before
             try:
-                self.inbox.obey(self.inbox.waiting.pop(0))
+                inbox.obey(inbox.waiting.pop(0))
             except Refused as refusal:
                 self.count("refused_" + refusal.reason)
-            sampler.adjust(self.policies)
-        faults = [name for name in sampler.drivers if sampler.fault(name)]
-        if faults != self._faults:
-            self._faults, self.has_news = faults, True
+        if inbox.has_orders:
+            inbox.has_orders, self._rules_ms = False, 0
+            self.sampler.adjust(self.policies)
+        if self._is_packing:
+            self._is_packing = False
+            heap.drop_pages()
+            heap.pack(False)
+        if framer.has_news:
+            framer.has_news, self.has_news = False, True
         if self.actuators and self.actuators.poll():
             self.has_news = True
         if self.inbox.watch and self.inbox.watch.expired():
@@ -197,20 +238,53 @@ class Agent:
         self._cut_if_due()
         if self.outbox.lost_alarm:
             self.outbox.lost_alarm = False
-            for policy in policies:
+            for policy in self.policies.values():
                 policy.call("restate")
+
+    def _run_rules(self) -> None:
+        clock, sampler = self.clock, self.sampler
+        sampler.adjust(self.policies)
+        if self._start_gap:
+            self._end_start_gap()
+        if self._online:
+            due_us = sampler.due_us() if clock.now_us - sampler.progress_us > _STALE_US else None
+            behind = due_us is not None and clock.now_us - due_us > _STALE_US
+            self.publisher.obstacle = "publish_stale" if behind else None
+        sampler.run_to(clock.now_us)
+        for policy in self.policies.values():
+            policy.call("advance", sampler.progress_us)
+        self.framer.progress_us = sampler.progress_us
+        self.publisher.advance(sampler.progress_us)
+        # Where every stream waits for a long block, a turn for the link's sake need not read any.
+        self._rules_ms = clock.tick_ms + self._rules_wait_ms() if sampler.is_patient else 0
+
+    def _rules_wait_ms(self) -> int:
+        now_us = self.clock.now_us
+        if self.sampler.progress_us < now_us:
+            return 0
+        # Once a frame is open, samples need only be read before it is cut.
+        linger_ms = _LINGER_MS if self._frame_due_ms is None else self.settings.frame_ms
+        times = [self.sampler.wake_us(linger_ms * 1000), self.publisher.due_us(), self.flush_us]
+        for policy in self.policies.values():
+            times.append(policy.call("due"))
+        wait_ms = _LONGEST_WAIT_MS if self.policies else self.settings.heartbeat_ms
+        for t in times:
+            if t is not None:
+                wait_ms = min(wait_ms, -((now_us - t) // 1000))
+        return max(_SHORTEST_WAIT_MS, wait_ms)
 
     def _cut_if_due(self) -> None:
         framer, tick_ms = self.framer, self.clock.tick_ms
         flowing = self._online and self.answered
-        if not framer.pending():
+        if not (framer.results or framer.gaps):
             self._frame_due_ms = None
         elif self._frame_due_ms is None:
             flowing = flowing and len(self.outbox.frames) < 8
             settings = self.settings
             length_ms = settings.frame_ms if flowing else settings.offline_frame_ms
             self._frame_due_ms = tick_ms + length_ms
-        due = self._frame_due_ms is not None and tick_ms >= self._frame_due_ms
+        # It need not wait for results that cannot come before it is due.
+        due = self._frame_due_ms is not None and max(tick_ms, self._rules_ms) >= self._frame_due_ms
         if self.flush_us is not None and framer.progress_us >= self.flush_us:
             due, self.flush_us = True, None
         idle = flowing and not self.outbox.frames and tick_ms >= self._heartbeat_due_ms()
@@ -222,11 +296,7 @@ class Agent:
         """Records to write, in pieces, and with None to delete. A Pi must commit all or none."""
         tick_ms, changes = self.clock.tick_ms, self.plans.unsaved
         if self.settings.board:
-            if tick_ms >= self._states_due_ms:
-                before = len(changes)
-                self.plans.save_states()
-                if len(changes) > before:
-                    self._states_due_ms = tick_ms + self.settings.flash_ms
+            self.plans.save_states()
             return changes
         if not (changes or self.outbox.uncommitted() or tick_ms >= self._states_due_ms):
             return {}
@@ -256,14 +326,16 @@ class Agent:
         if tick_ms >= self._heartbeat_due_ms():
             self._beat_ms, self.has_news = tick_ms, False
             ours.append(self.heartbeat())
-        if self.answered:
+        if self.answered and self.outbox.frames:
             ours += self.outbox.to_send(tick_ms)
-        sealed = [(self.up_topic, Payload(self.seal(message, self.up_topic))) for message in ours]
+        sealed = []
+        for message in ours:
+            sealed.append((self.up_topic, Payload(self._seal(message))))
         return sealed + self.publisher.take()
 
-    def seal(self, message: "dict[str, Any]", topic: str) -> bytes:
+    def _seal(self, message: "dict[str, Any]") -> "list[bytes]":
         message["boot"], message["tick"] = self.boot, self.clock.tick_ms
-        return seal(self.settings.key, topic, message)
+        return seal_pieces(self.settings.key, self.up_topic, dump_pieces(message))
 
     def _heartbeat_due_ms(self) -> int:
         if self.has_news:
@@ -272,25 +344,39 @@ class Agent:
         if not self.answered:
             every_ms = min(every_ms, _UNANSWERED_MS)
         for policy in self.policies.values():
-            for _, length_ms in policy.lease_times() if policy.leases else ():
-                every_ms = min(every_ms, max(length_ms // 4, _HEARTBEAT_SPACING_MS))
+            if policy.leases:
+                for _, length_ms in policy.lease_times():
+                    every_ms = min(every_ms, max(length_ms // 4, _HEARTBEAT_SPACING_MS))
         return self._beat_ms + every_ms
 
     def heartbeat(self) -> "dict[str, Any]":
         settings = self.settings
         streams = {}
         for name, driver in self.sampler.drivers.items():
-            stream = {key: getattr(driver, key) for key in ("fields", "units", "rate", "top_rate")}
-            if self.sampler.fault(name):
-                stream["fault"] = self.sampler.fault(name)
+            stream: dict[str, Any] = {"fields": driver.fields, "units": driver.units}
+            stream["rate"], stream["top_rate"] = driver.rate, driver.top_rate
+            health = self.sampler.health[name]
+            if health.fault:
+                stream["fault"], stream["since"] = health.fault, health.since_us
+                if health.dead is not None:
+                    stream["dead"] = health.dead
             if driver.counters:
                 stream["counters"] = driver.counters
             streams[name] = stream
+        plans = {}
+        for policy in self.policies.values():
+            if policy.removed_ms is None:
+                plans[policy.name] = status = policy.status()
+                # Only when the aggregator has every alarm's last word can it compare them.
+                if policy.engine and not (self.outbox.alarms or self.framer.alarm):
+                    digests = policy.alarm_digests()
+                    if digests:
+                        status["alarms"] = digests
         heartbeat = {
             "type": "heartbeat",
             "every": settings.heartbeat_ms,
             "streams": streams,
-            "plans": {p.name: p.status() for p in self.policies.values() if p.removed_ms is None},
+            "plans": plans,
             "generation": self.plans.generation,
             "counters": self.counters,
             "backlog": len(self.outbox.frames),
@@ -302,24 +388,25 @@ class Agent:
         }
         if settings.board:
             heartbeat["plan_format"], heartbeat["float_bits"] = LOWERED, 32 if NARROW else 64
+        if self.disk_fault:
+            heartbeat["disk"] = self.disk_fault
         return heartbeat
 
     def wait_ms(self) -> int:
         """How long the shell may sleep if nothing arrives. No stream is read twice in 5 ms."""
-        clock = self.clock
-        if self.inbox.waiting or self.sampler.progress_us < clock.now_us:
+        tick_ms = self.clock.tick_ms
+        due_ms = self._rules_ms or tick_ms + self._rules_wait_ms()
+        if due_ms <= tick_ms or self.inbox.waiting:
             return 0
-        # Once a frame is open, samples need only be read before it is cut.
-        linger_ms = _LINGER_MS if self._frame_due_ms is None else self.settings.frame_ms
-        times = [self.sampler.wake_us(linger_ms * 1000), self.publisher.due_us(), self.flush_us]
-        ticks = [self._frame_due_ms, clock.tick_ms + 1000]
+        ticks = [self._frame_due_ms]
         if self.actuators:
             ticks += self.actuators.due_ms()
         if self._online:
-            ticks += [self._heartbeat_due_ms(), self.outbox.resend_ms]
+            ticks += self._heartbeat_due_ms(), self.outbox.resend_ms
         for policy in self.policies.values():
-            times.append(policy.call("due"))
             if policy.leases:
                 ticks += [start + length for start, length in policy.lease_times()]
-        waits = [-((clock.now_us - t) // 1000) for t in times if t is not None]
-        return max(5, min(waits + [tick - clock.tick_ms for tick in ticks if tick is not None]))
+        for tick in ticks:
+            if tick is not None and tick < due_ms:
+                due_ms = tick
+        return max(_SHORTEST_WAIT_MS, due_ms - tick_ms)

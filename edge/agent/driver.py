@@ -15,15 +15,17 @@ class Driver:
 
     fields: "list[str] | None" = None
     units: "dict[str, str]" = {}
-    rate: "float | None" = None  # Hz, as configured
+    rate: "float | None" = None  # Hz, as configured. If it has one, its silence is a fault.
     top_rate: "float | None" = None  # a rule that asks for more is refused
     # Its samples keep, with their own times, if it is read a frame late. A Pi then reads it less
     # often while every result waits for a frame anyway. Not for a driver that samples in `read`.
     buffers = False
-    # On a board, it holds this many 16-bit samples beyond its usual slack, to be read as one block.
-    block_samples = 0
+    # On a board, its samples can wait this long, to be read as one block of 16-bit integers.
+    keeps_ms = 0
     # A driver that copes with trouble by itself says so here, for the heartbeat.
     fault: "str | None" = None
+    fault_since_us: "int | None" = None  # its last good reading, if it knows better than the agent
+    sound: "Any" = ()  # the fields that it still reads, in spite of the fault
     counters: "dict[str, int] | None" = None
     lost: "tuple[int, int] | None" = None  # samples are missing from, to; the agent takes it
 
@@ -48,6 +50,22 @@ class Driver:
     def shift(self, delta_us: int) -> None:
         """The clock jumped, or the agent fell behind: go on that much later."""
         raise NotImplementedError
+
+
+def stride_for(rate_uhz: int, rates_uhz: "list[int] | None") -> int:
+    """One in how many samples the rules need.
+
+    `at` passes the first sample of each slot. Keeping those of every rule means that what one rule
+    sees does not depend on which others are running.
+    """
+    if not rates_uhz or rate_uhz % 1_000_000:
+        return 1
+    stride = rate_uhz // 1_000_000
+    for asked in rates_uhz:
+        other = 1 if rate_uhz % asked else rate_uhz // asked
+        while other:
+            stride, other = other, stride % other
+    return stride
 
 
 class Even(Driver):
@@ -80,16 +98,7 @@ class Even(Driver):
     def start(self, t: int, rates_uhz: "list[int] | None", fields: "list[str] | None") -> None:
         known = self.fields or []
         self._wanted = known if fields is None else [f for f in known if f in fields] or known[:1]
-        # `at` passes the first sample of each slot. Keeping those of every rule means that what
-        # one rule sees does not depend on which others are running.
-        stride = 1
-        if rates_uhz and not self._rate_uhz % 1_000_000:
-            stride = self._rate_uhz // 1_000_000
-            for asked in rates_uhz:
-                other = 1 if self._rate_uhz % asked else self._rate_uhz // asked
-                while other:
-                    stride, other = other, stride % other
-        self._stride = stride
+        stride = self._stride = stride_for(self._rate_uhz, rates_uhz)
         slot = self._slot_at(t)
         slot += -slot % stride
         if self._slot is not None:

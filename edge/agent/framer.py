@@ -1,6 +1,6 @@
 """Cuts the results of all policies into frames, and reports what was lost as gaps."""
 
-from wellhead.edge.agent.outbox import add_gap
+from wellhead.edge.agent.gaps import add_gap
 from wellhead.protocol import cbor
 from wellhead.protocol.columns import MAX_RESULTS
 from wellhead.protocol.envelope import MAX_BYTES
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from wellhead.edge.agent.outbox import Outbox
     from wellhead.edge.agent.policy import Policy
+    from wellhead.edge.agent.settings import Settings
 
 
 class Framer:
@@ -19,17 +20,20 @@ class Framer:
         self,
         policies: "dict[str, Policy]",
         outbox: "Outbox",
-        frame_results: int,
+        settings: "Settings",
         t: int,
         count: "Callable[[str, int], None]",
     ) -> None:
         self._policies = policies
         self._outbox = outbox
-        self._frame_results = frame_results
+        self._frame_results = settings.frame_results
+        self._most_gaps = settings.frame_gaps
         self._count = count
         self.from_us = self.progress_us = t
-        self._gaps: list[Any] = []
-        self._alarm = False
+        self.gaps: list[Any] = []
+        self._open: dict[Any, Any] = {}
+        self.has_news = False  # a gap has opened or closed
+        self.alarm = False
         self.results = 0
         self.urgent = False
 
@@ -44,14 +48,14 @@ class Framer:
             if self.results * weight >= self._frame_results and (not step or step != writer.step):
                 self.cut()
             if writer.count >= MAX_RESULTS:
-                self.lose("failed", t, t, 1)
+                self.lose("failed", t, t, {"policy": policy.name, "results": 1})
                 return
             writer.add(channel, t, engine.lane.now, step, record)
             self.results += 1
             if urgent:
                 self.urgent = True
             if "active" in record:
-                self._alarm = True
+                self.alarm = True
 
         return send
 
@@ -67,12 +71,38 @@ class Framer:
             self.results += len(times[part])
             done = part.stop
 
-    def lose(self, reason: str, from_us: "int | None", to_us: int, results: "Any" = None) -> None:
-        add_gap(self._gaps, {"reason": reason, "from": from_us, "to": to_us, "results": results})
-        self._count("gaps_" + reason, 1)
+    def lose(self, reason: str, from_us: "int | None", to_us: int, about: "Any" = ()) -> None:
+        gap = {"reason": reason, "from": from_us, "to": to_us, "results": None}
+        gap.update(about)
+        add_gap(self.gaps, gap, self._most_gaps)
+        self._count("gaps_" + reason, int("detail" not in gap or "open" in gap))
 
-    def pending(self) -> bool:
-        return bool(self.results or self._gaps)
+    def open_gap(self, key: "Any", reason: str, from_us: int, to_us: int, about: "Any") -> None:
+        """A loss that goes on until `close_gap` with the same key. `about` has its `detail`."""
+        if key not in self._open:
+            self._open[key], self.has_news = (reason, from_us, about), True
+            self.lose(reason, from_us, to_us, dict(about, open=True))
+
+    def close_gap(self, key: "Any", t: int) -> None:
+        if key in self._open:
+            reason, from_us, about = self._open.pop(key)
+            self.lose(reason, from_us, max(t, from_us), about)
+            self.has_news = True
+
+    def has_open_gaps(self) -> bool:
+        return bool(self._open)
+
+    def close_gaps(self) -> "dict[Any, Any]":
+        """Ends the open gaps and the frame, and gives what `reopen_gaps` takes."""
+        were_open = dict(self._open)
+        for key in were_open:
+            self.close_gap(key, self.progress_us)
+        self.cut()
+        return were_open
+
+    def reopen_gaps(self, were_open: "dict[Any, Any]") -> None:
+        for key, (reason, _, about) in were_open.items():
+            self.open_gap(key, reason, self.progress_us, self.progress_us, about)
 
     def cut(self) -> None:
         parts = []
@@ -86,14 +116,22 @@ class Framer:
                         raise ValueError("too large for a frame")
                     room -= len(part)
                     parts.append(part)
-                except (ValueError, MemoryError):
+                except (ValueError, MemoryError, RuntimeError):
                     policy.writer.clear()
-                    self.lose("failed", self.from_us, self.progress_us, results)
+                    self._outbox.lost_alarm = self.alarm
+                    about = {"policy": policy.name, "results": results}
+                    self.lose("failed", self.from_us, self.progress_us, about)
         # Each part was encoded alone, so that one policy's bad value costs no other its results.
-        head = bytes((0x99, len(parts) >> 8, len(parts) & 255))
-        data = b"".join([head] + parts)
-        self._outbox.add(
-            self.from_us, self.progress_us, data, self.results, self._alarm, self._gaps
-        )
-        self.from_us, self._gaps, self.results = self.progress_us, [], 0
-        self._alarm = self.urgent = False
+        parts.insert(0, bytes((0x99, len(parts) >> 8, len(parts) & 255)))
+        try:
+            data = b"".join(parts)
+            self._outbox.add(
+                self.from_us, self.progress_us, data, self.results, self.alarm, self.gaps
+            )
+        except (MemoryError, RuntimeError):  # the writers are empty, so the next frame says this
+            self.lose("failed", self.from_us, self.progress_us, {"results": self.results})
+            self._outbox.lost_alarm, self.results = self.alarm, 0
+            return
+        self.from_us, self.gaps, self.results = self.progress_us, [], 0
+        self.alarm = self.urgent = False
+        self._outbox.trim()

@@ -20,6 +20,7 @@ class Inbox:
         self._signatures: list[bytes] = []
         self.answers: list[dict[str, Any]] = []
         self.watch: Any = None
+        self.has_orders = False  # among those that wait are some that concern the rules
         self.waiting: list[dict[str, Any]] = []
 
     def admit(self, topic: str, payload: bytes) -> "dict[str, Any]":
@@ -45,6 +46,8 @@ class Inbox:
         if len(self.waiting) >= _MOST_WAITING or plans >= _MOST_WAITING_PLANS:
             raise Refused("overload", "too many messages at once")  # it will be sent again
         self.waiting.append(message)
+        if message["type"] != "ack" and message["type"] != "clock":
+            self.has_orders = True
 
     def obey(self, message: "dict[str, Any]") -> None:
         agent, kind = self._agent, message["type"]
@@ -73,6 +76,8 @@ class Inbox:
             self.watch = self.watch or Watch(self._agent)
             return self.watch.answer(message)
         policy = self._agent.policies.get(str(message.get("policy")))
+        if policy and message["question"] == "restate":
+            policy.call("restate")
         known = policy and message["question"] == "counters"
         return policy.status()["counters"] if policy and known else None
 
@@ -83,12 +88,16 @@ class Inbox:
         if not delta_us:
             return
         agent.count("clock_steps")
-        agent.framer.cut()
+        self.has_orders = True
+        were_open = agent.framer.close_gaps()
         agent.publisher.advance(None)
         if first:
             agent.outbox.redate(delta_us)
         agent.sampler.shift(delta_us)
+        if agent.actuators:
+            agent.actuators.shift(delta_us)
         agent.framer.from_us = agent.framer.progress_us = agent.sampler.progress_us
+        agent.framer.reopen_gaps(were_open)
         agent.flush_us = None
         for policy in agent.policies.values():
             policy.call("step_clock", delta_us)

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from wellhead.edge.agent.core import Agent
 
 _MOST_CAUSES = 8
+_QUIET_BOARD_MS = 4000  # between looks, while the aggregator has been told of no change either
 
 
 class News:
@@ -16,7 +17,7 @@ class News:
         self.tell = tell
         self._said: dict[str, str] = {}
         self._causes: list[str] = []  # of this outage
-        self._due_ms = 0
+        self._looked_ms = -_QUIET_BOARD_MS
 
     def say(self, subject: str, line: "str | None") -> None:
         if line is None:
@@ -36,8 +37,9 @@ class News:
 
     def report(self) -> None:
         agent = self._agent
-        if agent.clock.tick_ms >= self._due_ms:
-            self._due_ms = agent.clock.tick_ms + (1000 if agent.settings.board else 200)
+        quiet_ms = _QUIET_BOARD_MS if agent.settings.board and not agent.has_news else 200
+        if agent.clock.tick_ms >= self._looked_ms + quiet_ms:
+            self._looked_ms = agent.clock.tick_ms
             self._say_all()
 
     def _say_all(self) -> None:
@@ -53,9 +55,10 @@ class News:
                 self.say("policy " + name, f"{name} has stopped: {policy.failed}")
             else:
                 lent = ", with rules on lease" if policy.leases else ""
-                self.say("policy " + name, f"running {name} {policy.digest}{lent}")
+                slow = "".join([f"; {rule} cannot keep up, and is paused" for rule in policy.slow])
+                self.say("policy " + name, f"running {name} {policy.digest}{lent}{slow}")
         for name in agent.sampler.drivers:
-            fault = agent.sampler.fault(name)
+            fault = agent.sampler.health[name].fault
             self.say("stream " + name, fault and f"the driver of {name} failed: {fault}")
         for name, output in agent.actuators.status().items() if agent.actuators else ():
             fault = output.get("fault")

@@ -1,10 +1,12 @@
 """The outbox: numbered frames, kept until the aggregator has committed them.
 
 When it is full, the oldest frames go first, but those with an alarm go last. The frame after a
-dropped one reports the gap.
+dropped one reports the gap. One that has ever been sent stays until its ack, since it may have
+arrived: so a gap is exact, and a full outbox drains however slow the link is.
 """
 
 from wellhead.edge.agent import saves
+from wellhead.edge.agent.gaps import add_gap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,23 +15,11 @@ if TYPE_CHECKING:
 
     from wellhead.edge.agent.settings import Settings
 
-_WINDOW_FRAMES = 32
 _FIRST_WAIT_MS = 1000
 _LONGEST_WAIT_MS = 8000
 
 # A frame is a list, which costs a board less than an object. ORDER rises across boots.
 ORDER, ORIGIN, SEQ, FROM, PROGRESS, SHIFT, RESULTS, ALARM, GAPS, PARTS = range(10)
-
-
-def add_gap(gaps: "list[Any]", gap: "dict[str, Any]") -> None:
-    """Gaps of one reason are joined, so the list stays short."""
-    for old in gaps:
-        if old["reason"] == gap["reason"] and old.get("dated") == gap.get("dated"):
-            for key, join in (("from", min), ("to", max), ("results", sum)):
-                pair = (old[key], gap[key])
-                old[key] = None if None in pair else join(pair)
-            return
-    gaps.append(gap)
 
 
 class Outbox:
@@ -39,11 +29,12 @@ class Outbox:
         self._count = count
         self.frames: list[Any] = []
         self._bytes = 0
-        self._alarms = 0  # frames that hold one
-        self._window = _WINDOW_FRAMES
+        self.alarms = 0  # frames that hold one
+        self._window = self._settings.window_frames
         self._seq = 0
         self._order = 0
         self._sent = 0  # the order of the last frame in flight
+        self._shown = 0  # and of the last that ever was
         self._committed = 0
         self.written: int | None = None  # the last order on disk, if the shell writes later
         self._wait_ms = _FIRST_WAIT_MS
@@ -54,8 +45,11 @@ class Outbox:
     def load(self, frames: "list[Any]") -> None:
         self.frames = sorted(frames, key=lambda frame: frame[ORDER])
         self._bytes = sum(self._size(frame) for frame in frames)
-        self._alarms = sum(frame[ALARM] for frame in frames)
+        self.alarms = sum(frame[ALARM] for frame in frames)
         self._order = self._committed = self.frames[-1][ORDER] if frames else 0
+        if frames:  # it is not known which were sent before the restart
+            self.to_send(0)
+            self.start_again()
 
     def _size(self, frame: "Any") -> int:
         return len(frame[PARTS]) + 40 * self._settings.word_bytes
@@ -73,20 +67,28 @@ class Outbox:
     ) -> None:
         order, seq = self._order + 1, self._seq + 1
         frame = [order, self._boot, seq, from_us, to_us, 0, results, alarm, gaps or None, parts]
+        size = self._size(frame)
         self.frames.append(frame)
         self._order, self._seq = order, seq
-        self._bytes += self._size(frame)
-        self._alarms += alarm
+        self._bytes += size
+        self.alarms += alarm
         self._changed(frame)
-        while self._bytes > self._settings.outbox_bytes and len(self.frames) > 1:
-            self._drop()
 
-    def _drop(self) -> None:
-        index = 0
-        while index < len(self.frames) - 1 and self.frames[index][ALARM]:
+    def trim(self) -> None:
+        while self._bytes > self._settings.outbox_bytes and self._drop():
+            pass
+
+    def _drop(self) -> bool:
+        frames, first = self.frames, 0
+        while first < len(frames) - 1 and frames[first][ORDER] <= self._shown:
+            first += 1
+        if first == len(frames) - 1:
+            return False
+        index = first
+        while index < len(frames) - 1 and frames[index][ALARM]:
             index += 1
-        if index == len(self.frames) - 1:
-            index = 0
+        if index == len(frames) - 1:
+            index = first
             self.lost_alarm = True
         frame = self._take(index)
         heir = self.frames[index]
@@ -99,16 +101,17 @@ class Outbox:
             )
         gaps: list[Any] = []
         for other in lost + (heir[GAPS] or []):
-            add_gap(gaps, other)
+            add_gap(gaps, other, self._settings.frame_gaps)
         heir[GAPS] = gaps
         self._changed(heir)
         self._count("dropped_frames", 1)
         self._count("dropped_results", frame[RESULTS])
+        return True
 
     def _take(self, index: int) -> "Any":
         frame = self.frames.pop(index)
         self._bytes -= self._size(frame)
-        self._alarms -= frame[ALARM]
+        self.alarms -= frame[ALARM]
         self._changed(frame, False)
         return frame
 
@@ -116,7 +119,7 @@ class Outbox:
         frames = self.frames
         while frames and frames[0][ORIGIN] == origin and frames[0][SEQ] <= seq:
             self._take(0)
-            self._window = min(self._window + 1, _WINDOW_FRAMES)
+            self._window = min(self._window + 1, self._settings.window_frames)
             self._wait_ms = _FIRST_WAIT_MS
             waiting = frames and frames[0][ORDER] <= self._sent
             self.resend_ms = tick_ms + self._wait_ms if waiting else None
@@ -135,7 +138,7 @@ class Outbox:
 
     def start_again(self) -> None:
         self._sent, self._wait_ms, self.resend_ms = 0, _FIRST_WAIT_MS, None
-        self._window = _WINDOW_FRAMES
+        self._window = self._settings.window_frames
 
     def to_send(self, tick_ms: int) -> "list[dict[str, Any]]":
         """The frames that the window lets out now, as messages."""
@@ -156,6 +159,7 @@ class Outbox:
             room -= len(frame[PARTS])
             if frame[ORDER] > self._sent:
                 self._sent = frame[ORDER]
+                self._shown = max(self._shown, self._sent)
                 messages.append(self._message(index))
         if messages and self.resend_ms is None:
             # The boot id spreads out a fleet that lost the aggregator at the same moment.
@@ -175,7 +179,7 @@ class Outbox:
             ("origin", frame[ORIGIN], self._boot),
             ("after", self.frames[index - 1][SEQ] if index else frame[SEQ] - 1, frame[SEQ] - 1),
             ("backlog", len(self.frames) - index - 1, 0),
-            ("active", self._alarms > 0, False),
+            ("active", self.alarms > 0, False),
             ("shift", frame[SHIFT], 0),
             ("gaps", frame[GAPS], None),
         ):

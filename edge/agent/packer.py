@@ -7,7 +7,10 @@ import struct
 
 from wellhead.edge.agent.payload import Payload
 from wellhead.edge.agent.publisher import allowed
-from wellhead.protocol import rows, topics
+from wellhead.protocol.cbor import dumps
+from wellhead.protocol.envelope import seal_pieces
+from wellhead.protocol.rows import topic as fill_topic
+from wellhead.protocol.topics import blocks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 
     from wellhead.edge.agent.core import Agent
 
-_BLOCK_BYTES = 1024
+_PIECE_BYTES = 256  # a busy heap may have no longer stretch free
 
 
 class Packer:
@@ -26,16 +29,23 @@ class Packer:
         self._agent = agent
         self._as_json = as_json
         self._every_us = output["every_us"]
-        self._topic = rows.topic(output["topic"], 0, {"device": agent.settings.device})
+        self._topic = fill_topic(output["topic"], 0, {"device": agent.settings.device})
+        self._blocks = blocks(agent.settings.device)
         self._form: Any = None
+        self._head: Any = b""
         self._count = self._start_us = self.due_us = 0
-        self.samples = bytearray(_BLOCK_BYTES)
+        self.samples = bytearray(agent.settings.packed_bytes)
 
     def expect(self, form: "Any") -> None:
         """`form` is (field, scale, offset, microseconds between rows, bytes a sample), or None."""
         if form != self._form and allowed(self._topic):
             self.close()
             self._form = form
+            message = dict(zip(("field", "scale", "offset", "period", "width"), form or ()))
+            message.update({"type": "block", "topic": self._topic, "boot": self._agent.boot})
+            # What never changes is encoded once, as the start of a map that has three more keys.
+            head = dumps(message)
+            self._head = bytes((head[0] + 3,)) + head[1:]
 
     def __call__(self, t: int, record: "Any") -> None:
         if self._form:
@@ -59,7 +69,7 @@ class Packer:
         if publisher.obstacle:
             publisher.count(publisher.obstacle, count)
             return 0, 0, width
-        room = _BLOCK_BYTES // width
+        room = len(self.samples) // width
         if t >= self.due_us or self._count == room or t - self._start_us != self._count * period_us:
             self.close()
         at = self._count
@@ -76,14 +86,16 @@ class Packer:
         agent.publisher.packers.discard(self)
         if not count or not agent.publisher.has_room(count):
             return
-        message = dict(zip(("field", "scale", "offset", "period", "width"), self._form))
-        message["type"], message["topic"], message["start"] = "block", self._topic, self._start_us
+        size = count * self._form[4]
         try:
-            message["samples"] = bytes(memoryview(self.samples)[: count * self._form[4]])
-            topic = topics.blocks(agent.settings.device)
-            payload = Payload(agent.seal(message, topic))
+            keys = b"\x64tick\x1b", b"\x65start\x1b", b"\x67samples\x59"
+            rest = keys[0], agent.clock.tick_ms, keys[1], self._start_us, keys[2], size
+            pieces = [self._head, struct.pack(">6sQ7sQ9sH", *rest)]
+            for at in range(0, size, _PIECE_BYTES):
+                pieces.append(self.samples[at : min(size, at + _PIECE_BYTES)])
+            payload = Payload(seal_pieces(agent.settings.key, self._blocks, pieces))
         except MemoryError:  # these rows are not worth the policy's state
             agent.count("publish_overflow", count)
             return
         payload.rows = count
-        agent.publisher.finish(topic, payload)
+        agent.publisher.finish(self._blocks, payload)

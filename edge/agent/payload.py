@@ -8,10 +8,10 @@ if TYPE_CHECKING:
 class Payload:
     """Iterate once for its pieces. `size` is their total length; `held` is what they take here."""
 
-    def __init__(self, data: bytes = b"") -> None:
-        self._pieces = [data] if data else []
-        self.size = len(data)
-        self.held = 192 + len(data)
+    def __init__(self, data: "bytes | list[bytes]" = b"") -> None:
+        self._pieces = data if isinstance(data, list) else [data] if data else []
+        self.size = sum(map(len, self._pieces))
+        self.held = 192 + self.size
         self.rows = 0
         self._end = b""
 

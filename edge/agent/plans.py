@@ -4,11 +4,17 @@ from wellhead.edge.agent import heap, saves
 from wellhead.edge.agent.policy import Policy, explained
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.engine.core import Engine
+from wellhead.protocol import cbor
 from wellhead.protocol.cost import memory_bytes
 from wellhead.protocol.envelope import Refused
 from wellhead.protocol.messages import FRESH_MS
 from wellhead.protocol.plan import FORMAT, PlanError, check
 from wellhead.protocol.platform import ON_BOARD, shortage
+
+if not ON_BOARD:
+    from wellhead.edge.agent import journal
+    from wellhead.edge.agent.compact import compact
+    from wellhead.protocol.lineage import annotated
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +22,7 @@ if TYPE_CHECKING:
 
     from wellhead.edge.agent.core import Agent
 
+_PROMPT_WRITES = 4
 _FIRST_PAUSE_MS = 1000
 _LONGEST_PAUSE_MS = 300_000
 
@@ -26,6 +33,7 @@ class Plans:
         self._settings = agent.settings
         self.policies: dict[str, Policy] = {}
         self.generation = 0
+        self._flash_ms = -_PROMPT_WRITES * agent.settings.flash_ms  # when alarms may be saved
         self.unsaved: dict[str, list[bytes] | None] = {}
 
     def obey(self, message: "dict[str, Any]") -> None:
@@ -52,6 +60,15 @@ class Plans:
         except Exception as error:  # a plan is outside data, and may be wrong in any way
             self._refuse(policy, message, error, None)
 
+    def try_again(self, policy: Policy) -> None:
+        """Start what has waited long enough."""
+        tick_ms = self._agent.clock.tick_ms
+        for rule in [rule for rule, why in policy.slow.items() if tick_ms >= why[1]]:
+            self.resume(policy, rule)
+        if policy.waiting and tick_ms >= policy.retry_ms:
+            self.retry(policy)
+            self._agent.has_news = True
+
     def retry(self, policy: Policy) -> None:
         """Start the plan that is waiting."""
         (message, state), policy.waiting = policy.waiting, None
@@ -66,11 +83,23 @@ class Plans:
             policy.generation, policy.refused = message["generation"], None
 
     def stopped(self, policy: Policy, error: Exception) -> None:
-        agent = self._agent
-        agent.framer.lose("failed", agent.framer.progress_us, agent.clock.now_us)
-        agent.has_news, policy.failed_us = True, agent.framer.progress_us
-        if shortage(error):
+        framer = self._agent.framer
+        about = {"policy": policy.name, "detail": policy.failed}
+        framer.open_gap(policy.name, "failed", framer.progress_us, framer.progress_us, about)
+        if shortage(error) and policy.order:
             self._wait(policy, error, policy.waiting or (policy.order, None))
+
+    def resume(self, policy: Policy, rule: str) -> None:
+        """Give a rule that was too slow another try."""
+        del policy.slow[rule]
+        policy.call("pause", rule, False)
+        self._agent.framer.close_gap((policy.name, rule, "slow"), self._agent.framer.progress_us)
+
+    def _end_gaps(self, policy: Policy) -> None:
+        self._agent.framer.close_gap(policy.name, self._agent.framer.progress_us)
+        policy.pauses_ms = {}
+        for rule in list(policy.slow):
+            self.resume(policy, rule)
 
     def _wait(self, policy: Policy, error: Exception, waiting: "Any") -> None:
         """Lack of room is no fault of the plan's, and may pass."""
@@ -106,9 +135,8 @@ class Plans:
             "reason": reason[:300],
         }
 
-    def _check(self, policy: Policy, plan: "Any") -> int:
-        """Raise PlanError unless this device can run the plan. Returns its memory bound."""
-        check(plan)
+    def _check(self, policy: Policy, plan: "Any") -> None:
+        """Raise PlanError unless this device can run the plan."""
         settings = self._settings
         if not settings.board and plan["format"] != FORMAT:
             raise PlanError(f"the plan has format {plan['format']}, and this agent reads {FORMAT}")
@@ -129,15 +157,28 @@ class Plans:
         others = [other for other in self.policies.values() if other.engine and other is not policy]
         if len(others) >= settings.max_policies:
             raise PlanError(f"this device runs at most {settings.max_policies} policies")
+        self._check_room(policy, plan, ())
+
+    def _check_room(self, policy: Policy, plan: "Any", stages: "Any") -> int:
+        """Gives the plan's bound on memory, with the windows that `stages` have sized by rate."""
+        settings = self._settings
         if settings.plans_bytes is None:
             return 0
         if ON_BOARD or "words" in plan:
             needed: int = plan["words"] * settings.word_bytes
         else:
             needed = memory_bytes(plan, settings.word_bytes, settings.costing_limits)
-        left = settings.plans_bytes - sum(other.memory_bytes for other in others)
+        why = ""
+        for stage in stages:
+            if "fills" in stage.spec and stage.capacity > settings.engine_limits[1]:
+                more = stage.capacity - settings.costing_limits[1]
+                needed += more * stage.spec["size"][1] * settings.word_bytes
+                why = f", as a window of `{stage.piece.rule}` holds {stage.capacity} samples"
+        left = settings.plans_bytes
+        for other in self.policies.values():
+            left -= other.memory_bytes if other.engine and other is not policy else 0
         if needed > left:
-            raise PlanError(f"the plan may need {needed} bytes; this device has {left} for it")
+            raise PlanError(f"the plan may need {needed} bytes{why}; this device has {left} for it")
         return needed
 
     def _check_rates(self, plan: "Any", values: "Any") -> None:
@@ -170,50 +211,81 @@ class Plans:
                     return Packer(self._agent, output, sink)
             return sink
 
-        heap.pack(True)
+        self._agent.pack_heap()
+        return self._engine(plan, connect, values)
+
+    def _engine(self, plan: "Any", connect: "Any", values: "Any") -> Engine:
+        rates = {name: driver.rate for name, driver in self._agent.sampler.drivers.items()}
+        settings = self._settings
+        return Engine(plan, connect, values, settings.plugins, settings.engine_limits, rates)
+
+    def _put_away(self, policy: Policy) -> "list[bytes]":
+        """A board has no room for two plans. Of the old one it keeps the state, and its bytes."""
+        packed = cbor.dump_pieces(policy.order)
+        old, policy.engine, policy.order = policy.engine, None, None
+        policy.demands()  # which lets go of what it knew of it
+        heap.dismantle(old)
+        return packed
+
+    def _bring_back(self, policy: Policy, packed: "list[bytes]", old: Engine) -> None:
         try:
-            settings = self._settings
-            return Engine(plan, connect, values, settings.plugins, settings.engine_limits)
-        finally:
-            heap.pack(False)
+            policy.order = cbor.loads(b"".join(packed))
+            policy.engine = self._compile(policy, policy.order["plan"], policy.order["values"])
+            policy.call("inherit", old)
+        except Exception as error:  # the new plan, which is tried again, will take its place
+            policy.fail(error)
 
     def _install(self, policy: Policy, message: "Any", state: "Any" = None) -> None:
         plan = message["plan"]
         # Those of a saved plan are kept, not worked out: a board's maps come back in any order.
         saved = message.get("prints") if "type" not in message else None
-        plan_print = saved[0] if saved else saves.fingerprint(plan)
+        enough = [plan.get(key) for key in ("digest", "words", "code")] if "code" in plan else plan
+        plan_print = saved[0] if saved else saves.fingerprint(enough)
         if policy.engine and plan_print == policy.plan_print:
             self._set_values(policy, message)
             return
-        if not self._settings.board:
-            from wellhead.edge.agent.compact import compact
-
-            plan = compact(plan)
-        needed = self._check(policy, plan)
+        check(plan)
+        if not ON_BOARD and plan["format"] == FORMAT:
+            plan = annotated(compact(plan))
+        self._check(policy, plan)
         self._check_rates(plan, message["values"])
         values_print = saves.fingerprint([message["values"], message.get("revision")])
         prints = saved or [plan_print, values_print]
         is_new = not saved and prints != [policy.plan_print, policy.values_print]
         self._agent.close_frame()
-        engine = self._compile(policy, plan, message["values"])
-        record = self._record(message, "plan", prints) if is_new else None
-        old, policy.engine = policy.engine, engine
+        old = policy.engine
+        packed = self._put_away(policy) if old and self._settings.board else None
+        try:
+            engine: Any = self._compile(policy, plan, message["values"])
+            needed = self._check_room(policy, plan, engine.program.stages.values())
+        except Exception:
+            engine = None
+            if packed:
+                self._bring_back(policy, packed, old)
+            raise
+        policy.engine = engine
         if self._agent.actuators:
             self._agent.actuators.adopt(policy)
         policy.digest, policy.revision = plan["digest"], message.get("revision")
         policy.plan_print, policy.values_print = prints
         policy.order = dict(message, plan=plan)
-        if policy.failed_us is not None:
-            self._agent.framer.lose("failed", policy.failed_us, self._agent.framer.progress_us)
-            policy.failed_us = None
+        policy.journal = None
+        self._end_gaps(policy)
         policy.memory_bytes, policy.failed, policy.saved_changes = needed, None, -1
         lent = [gate["id"] for gate in plan["gates"] if gate["lent"]]
         policy.leases = {gate: lease for gate, lease in policy.leases.items() if gate in lent}
         if old or state:
             policy.call("inherit" if old else "restore", old or state)
-        if record:
-            self.unsaved[saves.name_of("plan", policy.name)] = record
-            self.unsaved[saves.name_of("values", policy.name)] = None
+        if is_new and self._settings.board:  # after the samples that have waited for all this
+            policy.save_ms = self._agent.clock.tick_ms + 1
+        elif is_new:
+            self._save_plan(policy, message)
+
+    def _save_plan(self, policy: Policy, message: "Any") -> None:
+        record = self._record(message, "plan", [policy.plan_print, policy.values_print])
+        self.unsaved[saves.name_of("plan", policy.name)] = record
+        self.unsaved[saves.name_of("values", policy.name)] = None
+        policy.save_ms = 0
 
     def _record(self, message: "Any", key: str, prints: "list[str]") -> "list[bytes]":
         record = {k: message.get(k) for k in ("policy", "generation", "values", "revision", key)}
@@ -227,26 +299,35 @@ class Plans:
             record = self._record(message, "values", [policy.plan_print, values_print])
             before = policy.engine.values
             try:
+                policy.journal = None
                 policy.engine.set_values(message["values"])
+                stages = policy.engine.program.stages.values()
+                policy.memory_bytes = self._check_room(policy, policy.engine.plan, stages)
             except Exception:
                 policy.call("set_values", before)
                 raise
             policy.values_print, policy.revision = values_print, message.get("revision")
             self.unsaved[saves.name_of("values", policy.name)] = record
+            self._end_gaps(policy)
         for key in ("values", "revision", "generation"):
             policy.order[key] = message.get(key)
         if "prints" in policy.order:
             policy.order["prints"] = [policy.plan_print, policy.values_print]
 
     def _remove(self, policy: Policy) -> None:
+        self._end_gaps(policy)
         self._agent.close_frame()
+        if not ON_BOARD:
+            journal.forget(policy, self.unsaved)
         blank = self.policies[policy.name] = Policy(policy.name, self.stopped)
         blank.heard, blank.removed_ms = policy.heard, self._agent.clock.tick_ms
         for kind in ("plan", "values", "state"):
             self.unsaved[saves.name_of(kind, policy.name)] = None
 
-    def load(self, record: "Any", values: "Any", state: "Any") -> None:
-        """Take up a saved plan, with the values and the state that were saved after it."""
+    def load(self, name: str, records: "dict[str, Any]") -> None:
+        """Take up the saved plan of that name, with the values and the state saved after it."""
+        record = records[name]
+        values, state = records.get("values" + name[4:]), records.get("state" + name[4:])
         policy = self._find(record["policy"])
         if values and values["prints"][0] == record["prints"][0]:
             record.update(values)
@@ -254,24 +335,46 @@ class Plans:
         self.generation = max(self.generation, policy.heard)
         policy.state_print = state["print"] if state else ""
         policy.waiting = record, state and state["state"]
-        if not self._settings.board:  # which waits for its loop, where less of the stack is in use
+        if not ON_BOARD and not self._settings.board:  # a board waits for its loop's shallow stack
+            policy.journaled = journal.count_saved(policy.name, records)
+            if policy.journaled and state:
+                plan = annotated(record["plan"])
+                quiet = self._engine(plan, lambda *_: lambda *_: None, record["values"])
+                policy.waiting = record, journal.replayed(policy, quiet, state["state"], records)
             self.retry(policy)
 
     def save_states(self) -> None:
-        """Add the states that differ from what is saved: on a board, only those of alarms."""
-        board = self._settings.board
+        """Add what has changed in each state: on a board, only in those of alarms."""
         for policy in self.policies.values():
-            if not policy.engine or (board and policy.engine.changes == policy.saved_changes):
-                continue
-            policy.saved_changes = policy.engine.changes
-            name = saves.name_of("state", policy.name)
+            if 0 < policy.save_ms <= self._agent.clock.tick_ms and policy.order:
+                self._save_plan(policy, policy.order)
             try:
-                state = policy.engine.snapshot(board)
-                state_print = saves.fingerprint(state["state"]) if state["state"] else ""
-                if state_print != policy.state_print:
-                    self.unsaved[name] = saves.encode({"state": state, "print": state_print})
+                if not self._settings.board:
+                    if policy.engine:
+                        journal.save(policy, self.unsaved)
+                elif policy.engine and policy.engine.changes != policy.saved_changes:
+                    self._save_alarms(policy)
             except (ValueError, MemoryError, RuntimeError):
                 # An older state would repeat results after a restart; none only restarts windows.
-                self.unsaved[name], state_print = None, ""
+                self._forget_state(policy)
                 self._agent.count("unsaved_states")
-            policy.state_print = state_print
+
+    def _forget_state(self, policy: Policy) -> None:
+        if policy.state_print:
+            self.unsaved[saves.name_of("state", policy.name)] = None
+        policy.state_print = ""
+
+    def _save_alarms(self, policy: Policy) -> None:
+        """At once, unless they keep changing. Then no state is saved, rather than an old one."""
+        tick_ms, pause_ms = self._agent.clock.tick_ms, self._settings.flash_ms
+        if tick_ms < self._flash_ms:
+            self._forget_state(policy)
+            return
+        policy.saved_changes = policy.engine.changes
+        state = policy.engine.snapshot(True)
+        state_print = saves.fingerprint(state["state"]) if state["state"] else ""
+        if state_print != policy.state_print:
+            record = saves.encode({"state": state, "print": state_print})
+            self.unsaved[saves.name_of("state", policy.name)] = record
+            self._flash_ms = max(self._flash_ms, tick_ms - _PROMPT_WRITES * pause_ms) + pause_ms
+        policy.state_print = state_print

@@ -1,14 +1,16 @@
 """One policy on a device: its engine, its leases, and the results that await a frame."""
 
 from wellhead.protocol.columns import Writer
-from wellhead.protocol.platform import shortage
+from wellhead.protocol.platform import ON_BOARD, shortage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-# How long a board's samples may wait to make a long block: at most, and if a result is urgent.
+# How long a board's samples may wait to make a long block: for a window's end; for a frame; and
+# if a result is urgent.
+_LONGEST_PATIENCE_MS = 1000
 _PATIENCE_MS = 100
 _HURRIED_PATIENCE_MS = 20
 
@@ -35,7 +37,12 @@ class Policy:
         # A plan that has run out of room, or is still to start: its message, and a saved state.
         self.waiting: Any = None
         self.retry_ms = self.pause_ms = 0
-        self.failed_us: int | None = None
+        self.save_ms = 0  # when a board is to save its new plan
+        self.slow: dict[str, Any] = {}  # each paused rule: why, and the tick of its next try
+        self.pauses_ms: dict[str, int] = {}
+        self.journal: Any = None  # on a Pi, while its state is too large to save with each frame
+        self.journaled = 0  # records of events on disk
+        self._digests: Any = (None, None)
         self.plan_print = self.values_print = self.state_print = ""
         self.saved_changes = 0
         self.memory_bytes = 0
@@ -47,13 +54,16 @@ class Policy:
         """Call the engine. Whatever goes wrong in there stops this policy and no other."""
         if self.engine is not None:
             try:
+                if not ON_BOARD and self.journal:
+                    self.journal.note(method, arguments)
                 return getattr(self.engine, method)(*arguments)
             except Exception as error:
                 self.fail(error)
         return None
 
     def fail(self, error: Exception) -> None:
-        self.engine = None
+        self.engine = self.journal = None
+        self._demands = self._digests = None, None
         self.leases = {}
         self.failed = explained(error)
         self._on_failure(self, error)
@@ -74,6 +84,7 @@ class Policy:
                     None if needs.get("whole", True) else list(needs["fields"]),
                 )
         self._demands = version, demands
+        self._digests = None, None
         return demands
 
     def is_unhurried(self) -> bool:
@@ -83,7 +94,7 @@ class Policy:
 
     def patience_ms(self, stream: str, unhurried: bool) -> int:
         """How long a board may let the stream's samples wait. Only its kernels gain by that."""
-        longest_ms = 0 if self.engine.program.deciders else _PATIENCE_MS
+        longest_ms = 0 if self.engine.program.deciders else _LONGEST_PATIENCE_MS
         for piece in self.engine.running(stream):
             kernel = piece.shortcuts.get("kernel")
             if not kernel:
@@ -91,10 +102,10 @@ class Policy:
             if "channel" in kernel.spec:
                 wait_ms = self.engine.plan["outputs"][kernel.spec["channel"]]["every_us"] // 1000
             elif kernel.form == "period":  # which gives nothing before its end
-                wait_ms = kernel.window.size // 1000
+                wait_ms = max(kernel.window.size // 1000, _PATIENCE_MS * unhurried)
             else:
-                wait_ms = _HURRIED_PATIENCE_MS
-            longest_ms = longest_ms if unhurried else min(longest_ms, wait_ms)
+                wait_ms = _PATIENCE_MS if unhurried else _HURRIED_PATIENCE_MS
+            longest_ms = min(longest_ms, wait_ms)
         return longest_ms
 
     def _lent_gates(self) -> "list[Any]":
@@ -144,4 +155,14 @@ class Policy:
             status["refused"] = self.refused
         if self.failed:
             status["failed"] = self.failed
+        if self.slow:
+            status["slow"] = {rule: why[0] for rule, why in self.slow.items()}
         return status
+
+    def alarm_digests(self) -> "dict[str, int]":
+        engine = self.engine
+        version = engine.program, engine.changes, engine.switches, sum(engine.counters.values())
+        if version != self._digests[0]:
+            stages = [s for s in engine.program.stages.values() if s.spec["op"] == "alarm"]
+            self._digests = version, {stage.piece.rule: stage.digest() for stage in stages}
+        return self._digests[1]  # type: ignore[no-any-return]

@@ -37,7 +37,7 @@ class _Output:
         self._rows: list[str] = []
         self._characters = 0
 
-    def __call__(self, t: int, record: "Any") -> None:
+    def send(self, t: int, record: "Any") -> None:
         if self._publisher.obstacle:
             self._publisher.count(self._publisher.obstacle, 1)
             return
@@ -97,10 +97,7 @@ class Publisher:
         self.obstacle: str | None = "publish_offline"
 
     def sink(self, output: "Any", policy: "Policy") -> "Callable[[int, Any], None]":
-        return _Output(self, output, policy).__call__
-
-    def release(self) -> None:
-        self.advance(None)
+        return _Output(self, output, policy).send
 
     def has_room(self, rows: int) -> bool:
         if self._open_bytes + self._ready_bytes + self.unsent_bytes < self._limit_bytes:

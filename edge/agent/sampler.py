@@ -2,57 +2,79 @@
 
 from heapq import heapify, heappop, heappush
 
+from wellhead.edge.agent.health import Health
+from wellhead.protocol.platform import shortage
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable
     from typing import Any
 
     from wellhead.edge.agent.driver import Driver
+    from wellhead.edge.agent.framer import Framer
     from wellhead.edge.agent.policy import Policy
+    from wellhead.edge.agent.settings import Settings
 
 _OVERRUN_US = 10_000_000
 _RETRY_US = 5_000_000
 _BLOCK_COST = 5  # of a turn's budget of samples
+_LONGEST_BLOCK = 8192
+_FIRST_BATCH = 32  # until it is known what the rules cost
+
+
+class _Stream:
+    def __init__(self, name: str, driver: "Driver", framer: "Framer") -> None:
+        self.name = name
+        self.driver = driver
+        self.health = Health(name, driver, framer)
+        self.readers: list[Policy] = []
+        self.wanted: Any = None  # [rates, fields], as the driver's `start` takes them
+        self.started: Any = None  # what it was last started with, if it runs
+        self.failed_us: int | None = None
+        self.patience_ms = 0  # how long its samples wait, to make a long block
+        self.batch = _FIRST_BATCH  # the most samples that the rules get through in one turn
+        self.debt_us = 0  # by how much its rules have taken longer than its samples span
+        self.turn = 0  # the last in which it was read
 
 
 class Sampler:
     def __init__(
         self,
-        device: str,
+        settings: "Settings",
         drivers: "dict[str, Driver]",
-        t: int,
-        lose: "Callable[[str, int, int], None]",
+        framer: "Framer",
         shortcut: "Callable[[Policy, str, Any], bool] | None" = None,
     ) -> None:
-        self._device = device
+        self._settings = settings
         self.drivers = drivers
-        self._lose = lose
+        self._streams = {name: _Stream(name, driver, framer) for name, driver in drivers.items()}
+        self.health = {name: stream.health for name, stream in self._streams.items()}
+        self._framer = framer
         self._shortcut = shortcut  # may take a block in the engine's place
-        self.progress_us = t  # every sample up to here has been fed
-        self.faults: dict[str, str] = {}  # of the drivers that have raised
-        self.reads: dict[str, int] = {}
-        self._failed_us: dict[str, int] = {}
-        self._demands: dict[str, Any] = {}
-        self._readers: dict[str, list[Policy]] = {}
+        self.started_us = self.progress_us = framer.progress_us  # every sample up to here is fed
         self._asked: dict[Policy, dict[str, Any]] = {}
-        self._wanted: dict[str, Any] = {}
         self._unhurried = False
-        self.patience_ms: dict[str, int] = {}  # how long samples wait, to make a long block
+        self._turn = 0
+        self.is_patient = False  # every stream that is read waits to make long blocks
+        self.overload: Any = None  # while the rules take longer than their samples last
 
-    def _gather(self, policies: "Iterable[Policy]") -> None:
-        self._asked = {policy: policy.demands() for policy in policies}
+    def _gather(self, policies: "dict[str, Policy]") -> None:
+        self._asked = {policy: policy.demands() for policy in policies.values()}
         self._unhurried = all(policy.is_unhurried() for policy in self._asked)
-        self._readers, self._wanted = {}, {}
-        demands = self._wanted
-        for policy in policies:
-            streams = self._asked[policy]
-            for stream, asked in streams.items():
-                self._readers.setdefault(stream, []).append(policy)
-                others = demands.get(stream, asked)
-                demands[stream] = [
+        for stream in self._streams.values():
+            stream.readers, stream.wanted, stream.batch, stream.debt_us = [], None, _FIRST_BATCH, 0
+        for policy in policies.values():
+            for name, asked in self._asked[policy].items():
+                stream = self._streams[name]
+                stream.readers.append(policy)
+                stream.wanted = [
                     None if a is None or b is None else sorted(set(a + b))
-                    for a, b in zip(asked, others)
+                    for a, b in zip(asked, stream.wanted or asked)
                 ]
+        for name, stream in self._streams.items():
+            fields = [f for p in stream.readers for f in p.engine.plan["streams"][name]["fields"]]
+            wanted = stream.wanted
+            stream.health.watch(self.progress_us, wanted and fields, wanted and wanted[0])
 
     def adjust(self, policies: "dict[str, Policy]") -> None:
         """Sample what the running rules ask for now."""
@@ -60,126 +82,184 @@ class Sampler:
         for policy in policies.values():
             changed = changed or policy.demands() is not self._asked.get(policy)
         if changed:
-            self._gather(policies.values())
-        for stream, driver in self.drivers.items():
+            self._gather(policies)
+        for stream in self._streams.values():
+            driver = stream.driver
             if driver.lost:
-                self._lose("overrun", *driver.lost)
+                self._framer.lose(
+                    "overrun", driver.lost[0], driver.lost[1], {"stream": stream.name}
+                )
                 driver.lost = None
-            demand = self._wanted.get(stream)
-            if stream in self._failed_us:
-                if self.progress_us < self._failed_us[stream] + _RETRY_US:
-                    continue
-                self._lose("overrun", self._failed_us.pop(stream), self.progress_us)
-            if demand != self._demands.get(stream):
-                self._demands[stream], changed = demand, True
-                try:
-                    if demand:
-                        driver.start(self.progress_us + 1, demand[0], demand[1])
-                    else:
-                        driver.stop()
-                except Exception as error:
-                    self._fail(stream, error)
-            if changed:
-                self._judge_patience(stream, driver)
+            if changed or stream.failed_us is not None:
+                self._start(stream)
 
-    def _judge_patience(self, stream: str, driver: "Driver") -> None:
-        """Without kernels, a long block would make too many rows in one turn."""
-        wait_ms = 0
-        if driver.block_samples and self._demands.get(stream):
-            wait_ms = 1000 * driver.block_samples // int(driver.rate or 1)
-            for policy in self._readers[stream]:
-                wait_ms = min(wait_ms, policy.patience_ms(stream, self._unhurried))
-        self.patience_ms[stream] = wait_ms
+    def _start(self, stream: _Stream) -> None:
+        driver, wanted = stream.driver, stream.wanted
+        if stream.failed_us is not None and self.progress_us < stream.failed_us + _RETRY_US:
+            return
+        stream.failed_us, stream.patience_ms = None, 0
+        if wanted != stream.started:
+            stream.started = wanted
+            try:
+                if wanted:
+                    driver.start(self.progress_us + 1, wanted[0], wanted[1])
+                else:
+                    driver.stop()
+            except Exception as error:
+                self._fail(stream, error)
+        if driver.keeps_ms and stream.started:
+            # Without kernels, a long block would make too many rows in one turn.
+            waits = [policy.patience_ms(stream.name, self._unhurried) for policy in stream.readers]
+            stream.patience_ms = min(waits + [driver.keeps_ms])
+        read = [other for other in self._streams.values() if other.wanted]
+        self.is_patient = bool(read) and all(other.patience_ms for other in read)
 
-    def fault(self, stream: str) -> "str | None":
-        return self.faults.get(stream) or self.drivers[stream].fault
-
-    def _fail(self, stream: str, error: Exception) -> None:
-        self.faults[stream] = repr(error)[:200]
-        self._failed_us[stream] = self.progress_us
-        self._demands[stream] = None
+    def _fail(self, stream: _Stream, error: Exception) -> None:
+        lack = shortage(error)
+        stream.health.error = f"the device ran out of {lack}" if lack else repr(error)[:200]
+        stream.health.judge(self.progress_us + 1)
+        stream.failed_us, stream.started, stream.patience_ms = self.progress_us, None, 0
+        self.is_patient = False
         try:
-            self.drivers[stream].stop()
+            stream.driver.stop()
         except Exception:  # the first fault is the one to report
             pass
 
-    def _dues(self, streams: "Any" = None) -> "dict[str, int]":
-        dues = {}
-        for stream in streams or self._readers:
-            if self._demands.get(stream):
-                try:
-                    due = self.drivers[stream].due()
-                    if due is not None:
-                        dues[stream] = due
-                except Exception as error:
-                    self._fail(stream, error)
-        return dues
+    def _due(self, stream: _Stream) -> "int | None":
+        try:
+            return stream.driver.due() if stream.started else None
+        except Exception as error:
+            self._fail(stream, error)
+            return None
 
     def due_us(self) -> "int | None":
-        dues = self._dues()
-        return min(dues.values()) if dues else None
+        dues = [due for due in map(self._due, self._streams.values()) if due is not None]
+        return min(dues) if dues else None
 
     def wake_us(self, linger_us: int) -> "int | None":
         """When to read next. Where nothing is in a hurry, longer blocks cost far less."""
         linger_us = linger_us if self._shortcut and self._unhurried else 0
-        times = [
-            due + linger_us * self.drivers[stream].buffers + 1000 * self.patience_ms.get(stream, 0)
-            for stream, due in self._dues().items()
-        ]
-        return min(times) if times else None
+        wake_us = None
+        for stream in self._streams.values():
+            due = self._due(stream)
+            if due is not None:
+                due += linger_us * stream.driver.buffers + 1000 * stream.patience_ms
+                wake_us = due if wake_us is None else min(due, wake_us)
+        return wake_us
 
-    def _turn_ends(self, stream: str, waiting: "list[tuple[int, str]]", t: int) -> int:
+    def _turn_ends(self, stream: _Stream, waiting: "list[tuple[int, str]]", t: int) -> int:
         """Only streams that meet in one engine need to take turns."""
         for index, (due, other) in enumerate(waiting):
-            if due < t and any(other in self._asked[p] for p in self._readers[stream]):
+            if due < t and [p for p in stream.readers if other in self._asked[p]]:
                 t = due
                 if not index:  # the top of the heap is the earliest
                     break
         return t
 
-    def _read(self, stream: str, until: int, budget: int) -> int:
+    def _read(self, stream: _Stream, until: int, limit: int) -> int:
+        name, health, busy_ms = stream.name, stream.health, self._settings.busy_ms
         try:
-            samples = self.drivers[stream].read(self._device, until, budget)
-            count = len(samples[0] if type(samples) is tuple else samples.samples) or 1
+            samples = stream.driver.read(self._settings.device, until, limit)
+            is_block = type(samples) is not tuple
+            count = len(samples.samples if is_block else samples[0])
         except Exception as error:
             self._fail(stream, error)
             return 0
-        self.faults.pop(stream, None)
-        self.reads[stream] = self.reads.get(stream, 0) + 1
-        for policy in self._readers[stream]:
-            if type(samples) is tuple:
-                policy.call("push", stream, samples[0], samples[1])
-            elif not (self._shortcut and self._shortcut(policy, stream, samples)):
-                policy.call("push_block", stream, samples)
+        if not count:
+            return 1
+        began_ms, heard_us = busy_ms() if busy_ms else 0, health.heard_us
+        if health.fault or not health.proven:  # what was due before this rests on older samples
+            for policy in stream.readers:
+                policy.call("advance", samples.time(0) if is_block else samples[0][0])
+        health.saw(samples)
+        if self.overload:
+            self.overload.begin()
+        for policy in stream.readers:
+            if not is_block:
+                policy.call("push", name, samples[0], samples[1])
+            elif not (self._shortcut and self._shortcut(policy, name, samples)):
+                policy.call("push_block", name, samples)
+            if self.overload:
+                self.overload.fed(policy, name)
+        if busy_ms:
+            self._weigh(stream, count, busy_ms() - began_ms, health.heard_us - heard_us)
         return count
 
-    def run_to(self, t: int, budget: int) -> None:
-        """Feed up to `budget` samples. The rest wait, so that the network gets its turn."""
-        waiting = [(due, stream) for stream, due in self._dues().items() if due <= t]
-        heapify(waiting)
-        while waiting and budget > 0:
-            stream = heappop(waiting)[1]
-            until = self._turn_ends(stream, waiting, t)
-            if self.patience_ms.get(stream):
-                budget -= _BLOCK_COST
-                self._read(stream, until, 2 * self.drivers[stream].block_samples)
+    def _weigh(self, stream: _Stream, count: int, cost_ms: int, span_us: int) -> None:
+        turn_ms = self._settings.turn_ms
+        if cost_ms > turn_ms:
+            stream.batch = max(1, count * turn_ms // cost_ms)
+        elif 2 * cost_ms < turn_ms and count * 8 > stream.batch:
+            stream.batch = min(2 * stream.batch, self._settings.poll_samples)
+        if not stream.driver.rate:  # it may come in bursts, which pass
+            return
+        more_us = 1000 * cost_ms - span_us
+        again = stream.debt_us > 5000 and more_us > 0
+        stream.debt_us = max(0, stream.debt_us + more_us)
+        if again and not self.overload:
+            from wellhead.edge.agent.overload import Overload
+
+            self.overload = Overload(self._settings, self._framer, list(self._asked))
+        elif self.overload and self.overload.weigh(list(self._streams.values()), again):
+            self.overload = None
+
+    def run_to(self, t: int) -> None:
+        """Feed samples for one turn. The rest wait, so that outputs and the link get theirs."""
+        waiting = []
+        for stream in self._streams.values():
+            due = self._due(stream)
+            if due is not None and due <= t:
+                waiting.append((due, stream.name))
+                stream.health.judge(self.progress_us)
             else:
-                budget -= self._read(stream, until, budget)
-            due = self._dues((stream,)).get(stream, t + 1)
-            if due <= t:
-                heappush(waiting, (due, stream))
-        due = waiting[0][0] if waiting else t + 1
-        if t - due > _OVERRUN_US:
-            self._lose("overrun", due, t)
-            for due, stream in waiting:
-                self.drivers[stream].shift(t + 1 - due)
-            due = t + 1
-        self.progress_us = max(self.progress_us, min(t, due - 1))
+                stream.health.judge(t)
+        if waiting:
+            t = self._feed(waiting, t)
+        self.progress_us = max(self.progress_us, t)
+
+    def _feed(self, waiting: "list[tuple[int, str]]", t: int) -> int:
+        settings, busy_ms = self._settings, self._settings.busy_ms
+        budget, ends_ms = settings.poll_samples, busy_ms() + settings.turn_ms if busy_ms else 0
+        self._turn += 1
+        heapify(waiting)
+        behind: list[tuple[int, str]] = []
+        while waiting:
+            due, name = heappop(waiting)
+            stream = self._streams[name]
+            until = t
+            for others in (behind, waiting) if behind or waiting else ():
+                until = self._turn_ends(stream, others, until)
+            spent = budget <= 0 or (busy_ms and busy_ms() > ends_ms)
+            # However costly another stream is, each is read once in a turn.
+            if until < due or (spent and stream.turn == self._turn):
+                heappush(behind, (due, name))
+                continue
+            stream.turn = self._turn
+            if stream.patience_ms:
+                budget -= _BLOCK_COST
+                self._read(stream, until, _LONGEST_BLOCK)
+            else:
+                limit = max(budget, _FIRST_BATCH)
+                budget -= self._read(stream, until, min(limit, stream.batch) if busy_ms else limit)
+            following = self._due(stream)
+            if following is not None and following <= t:
+                heappush(waiting, (following, name))
+        if not behind:
+            return t
+        if t - behind[0][0] <= _OVERRUN_US:
+            return behind[0][0] - 1
+        for due, name in behind:
+            self._framer.lose("overrun", due, t, {"stream": name})
+            self.drivers[name].shift(t + 1 - due)
+            self.health[name].shift(t + 1 - due)
+        return t
 
     def shift(self, delta_us: int) -> None:
         self.progress_us += delta_us
-        for stream, driver in self.drivers.items():
-            if stream in self._failed_us:
-                self._failed_us[stream] += delta_us
-            elif self._demands.get(stream):
-                driver.shift(delta_us)
+        self.started_us += delta_us
+        for stream in self._streams.values():
+            stream.health.shift(delta_us)
+            if stream.failed_us is not None:
+                stream.failed_us += delta_us
+            elif stream.started:
+                stream.driver.shift(delta_us)

@@ -1,6 +1,6 @@
 """Who a device is, and the bounds on what its agent holds."""
 
-from wellhead.protocol.cost import BOARD_LIMITS, HOST_LIMITS
+from wellhead.protocol.cost import BOARD_LIMITS, CRAMPED_BYTES, HOST_LIMITS
 from wellhead.protocol.envelope import MAX_BYTES
 
 TYPE_CHECKING = False
@@ -24,7 +24,7 @@ class Settings:
         self.frame_ms = 200
         # A frame costs a board more than the few results in it, so an outage makes longer ones.
         self.offline_frame_ms = 2000 if board else 200
-        self.flash_ms = 10_000  # between writes of a board's alarm states
+        self.flash_ms = 10_000  # between writes of a board's alarm states, after a first few
         self.frame_results = 64 if board else 4000
         self.poll_samples = 50 if board else 20_000
         self.block_samples = min(heap // 160, 1000)  # in one read of a fast stream
@@ -36,6 +36,16 @@ class Settings:
         self.plans_bytes = heap // 6 if board else None
         self.message_bytes = min(heap // 16, MAX_BYTES) if board else MAX_BYTES
         self.outbox_bytes = heap // 16 if board else 32 << 20
+        self.frame_gaps = 8 if board else 400
+        self.window_frames = 12 if board else 32
         self.window_bytes = 2048 if board else 256 << 10
+        roomy = heap * 4 // word_bytes >= CRAMPED_BYTES
+        self.packed_bytes = 1024 if roomy else 256  # of a published block's samples
+        self.inbox_bytes = 4096 if roomy else 0  # that a link sets aside for a plan
         self.publish_bytes = heap // 20 if board else 4 << 20
         self.free_bytes: Callable[[], int | None] = lambda: None
+        self.lost_state: str | None = None  # why what was saved could not be read
+        # The tick at this moment, and the processor time used so far. A simulation has neither.
+        self.steady_ms: Callable[[], int] | None = None
+        self.busy_ms: Callable[[], int] | None = None
+        self.turn_ms = 20  # that the rules may take before leases, outputs and the link get a turn

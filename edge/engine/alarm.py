@@ -1,7 +1,8 @@
 """`alarm`: a state with delays and hysteresis."""
 
 from wellhead.edge.engine.stage import Stage
-from wellhead.edge.engine.values import joined
+from wellhead.edge.engine.values import joined, value_of
+from wellhead.protocol.alarms import digest
 from wellhead.protocol.platform import ON_BOARD
 
 if not ON_BOARD:
@@ -92,3 +93,8 @@ class Alarm(Stage):
         """What a board keeps through a power cut, which also empties its outbox."""
         known = [(key, entry[1]) for key, entry in self.state().items() if entry[1] is not None]
         return {key: [1, active, None, None, True, None, None] for key, active in known}
+
+    def digest(self) -> int:
+        """Of the keys that are active, for the aggregator to compare with its own."""
+        keys = [key for key, entry in self.state().items() if entry[1]]
+        return digest([map(value_of, (key,) if len(self.key) == 1 else key) for key in keys])

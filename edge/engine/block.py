@@ -54,6 +54,8 @@ class Block:
 
     def index(self, t: int) -> int:
         """The index of the first sample at or after `t`, were the block endless."""
+        if not 1_000_000 % self.rate:
+            return -((self.start_us - t) // (1_000_000 // self.rate)) - self.first
         return -((self.start_us - t) * self.rate // 1_000_000) - self.first
 
 
@@ -69,8 +71,8 @@ def run_samples(engine: "Engine", stream: str, block: Block, start: int, stop: i
 def run_block(engine: "Engine", stream: str, block: Block) -> None:
     if not len(block.samples):
         return
-    engine.advance(block.time(0))
     if engine.program.deciders:
+        engine.advance(block.time(0))
         engine.meet(block.device)
     # A lowered plan's kernels are native code, which only MicroPython runs.
     if ON_BOARD or (block.divisor == 1 and not engine.program.lowered):
@@ -78,4 +80,5 @@ def run_block(engine: "Engine", stream: str, block: Block) -> None:
             if "kernel" in piece.spec:
                 load("kernels", "run")(engine, stream, block)
                 return
+    engine.advance(block.time(0))
     run_samples(engine, stream, block, 0, len(block.samples))

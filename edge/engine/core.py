@@ -55,12 +55,15 @@ class Engine:
         values: "Spec",
         plugins: "Any" = None,
         limits: "tuple[int, int] | None" = None,
+        stream_rates: "dict[str, Any] | None" = None,
     ) -> None:
         check(plan)
         self.plan = plan
         self.values = values
         self.plugins = plugins
         self.limits = limits or (BOARD_LIMITS if ON_BOARD else HOST_LIMITS)
+        self.stream_rates = stream_rates or {}  # in Hz, to size the windows that queue events
+        self.paused: set[str] = set()  # rules that get no events
         self.counters: dict[str, int] = {}
         self.operators = Operators(self.counters)
         self.sinks = [connect(channel, output) for channel, output in enumerate(plan["outputs"])]
@@ -207,7 +210,11 @@ class Engine:
 
     def running(self, stream: str) -> "list[Piece]":
         readers = self.program.readers.get(stream, ())
-        return [piece for piece in readers if not piece.gate or piece.gate.any_open()]
+        running = []
+        for piece in readers:
+            if not piece.gate or piece.gate.any_open():
+                running.append(piece)
+        return running
 
     def push(self, stream: str, times: "list[int]", records: "list[Record]") -> None:
         if not ON_BOARD and len(times) >= _LOOP_EVENTS and not self.program.lowered:
@@ -218,19 +225,6 @@ class Engine:
 
     def push_block(self, stream: str, block: "Block") -> None:
         load("block", "run_block")(self, stream, block)
-
-    def rates(self) -> "dict[str, Any]":
-        """For each stream that a rule reads now, the fastest rate in Hz; None for all it has."""
-        rates: dict[str, Any] = {}
-        for stream in self.plan["streams"]:
-            asked = [piece.spec.get("rate") for piece in self.running(stream)]
-            if None in asked:
-                rates[stream] = None
-            elif asked:
-                slots, micros = self.program.slots(max([self.program.amount(a) for a in asked]))
-                hertz = slots * 1_000_000
-                rates[stream] = hertz / micros if hertz % micros else hertz // micros
-        return rates
 
     def set_values(self, values: "Spec", device: "str | None" = None) -> None:
         """Takes new params, tags and rows; with `device`, only that one's have changed."""
@@ -257,6 +251,16 @@ class Engine:
         self.agenda.clear()
         for lane in self.lanes():
             self.furnish(lane)
+
+    def pause(self, rule: str, paused: bool) -> None:
+        """A paused rule forgets all but its alarms, so no result rests on half its input."""
+        (self.paused.add if paused else self.paused.discard)(rule)
+        self.program.find_readers()
+        self.switches += 1
+        for name, stage in self.program.stages.items():
+            if paused and stage.piece.rule == rule and not hasattr(stage, "durable"):
+                self.home.state[name] = {}
+        self.furnish(self.home)
 
     def review(self, device: "str | None" = None) -> None:
         """Judges conditions again, after something that they may read has changed."""

@@ -1,10 +1,9 @@
-"""Stages that watch a condition on context: the gate of a `while`, and `hold`."""
+"""The gate of a `while`, and what it shares with `hold`: watching a condition on context."""
 
 from wellhead.edge.engine.core import LAST
 from wellhead.edge.engine.stage import Stage
-from wellhead.edge.engine.values import NEVER, joined
+from wellhead.edge.engine.values import NEVER
 from wellhead.protocol.platform import ON_BOARD
-from wellhead.protocol.rows import millis
 
 if not ON_BOARD:
     from wellhead.edge.engine.expressions import compile_function
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from wellhead.edge.engine.hints import Entry, Record
 
 
-class _Watcher(Stage):
+class Watcher(Stage):
     """Item 1 of an entry is when a `fresh` in the condition runs out."""
 
     times = (1,)
@@ -46,7 +45,7 @@ class _Watcher(Stage):
         self.review(None)
 
 
-class Gate(_Watcher):
+class Gate(Watcher):
     """An entry is [used, stale at, activation or 0, the last activation], under the device.
 
     A gate with no condition follows one elsewhere. Either kind emits each change.
@@ -112,44 +111,3 @@ class Gate(_Watcher):
             if stage.spec.get("gate") == self.id:
                 stage.forget(device)
         self.emit(self.engine.lane.now, {"device": device, "activation": activation})
-
-
-class Hold(_Watcher):
-    """An entry is [used, stale at, device, [(time, record), …]], while something is held."""
-
-    def push(self, t: int, record: "Record") -> None:
-        key = self.key_of(record)
-        entry = self.entry(key) or self.admit(key, [1, None, record.get("device"), []])
-        if len(entry[3]) < self.capacity:
-            entry[3].append((t, record))
-        else:
-            self.drop()
-        if len(entry[3]) == 1 or not self.engine.ending:
-            self._release(key, entry)
-
-    def review(self, device: "Any", _: None = None) -> None:
-        state = self.state()
-        for key in [device] if device is not None and self.key == ["device"] else list(state):
-            if key in state:
-                self.fire(key, state[key], 0)
-
-    def fire(self, key: "Any", entry: "Entry", t: int) -> None:
-        if self.engine.ending:  # what is held when a replay ends stays held
-            entry[1] = None
-        else:
-            self._release(key, entry)
-
-    def _release(self, key: "Any", entry: "Entry") -> None:
-        if not self.holds(key, entry, entry[2]):
-            del self.state()[key]
-            for then, record in entry[3]:
-                now = max(self.clock(), then)
-                self.emit(now, joined(record, {"waited": millis(now - then)}))
-
-    def keeps(self, key: "Any", entry: "Entry") -> bool:
-        return True
-
-    def shift(self, delta_us: int) -> None:
-        super().shift(delta_us)
-        for entry in self.state().values():
-            entry[3] = [(t + delta_us, record) for t, record in entry[3]]

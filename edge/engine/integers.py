@@ -25,7 +25,7 @@ class IntegerKernel(Kernel):
         super().__init__(piece)
         self.code = code
         self.spec = piece.spec["kernel"]
-        self.runs_alone = self.form == "chunks" and "probes" not in self.spec
+        self.runs_alone = self.form in ("chunks", "period") and "probes" not in self.spec
         self.job = array("i", [0] * 14)  # `viper.scan` describes it
         self._shape: Any = None
         self._fits = False
@@ -84,19 +84,20 @@ class IntegerKernel(Kernel):
             slope = (last - first) // top if type(first) is int else (last - first) / top
             slopes.append(slope)
             # Squares are summed about the sample that reads zero, or a float32 would lose them.
-            if slope and self.window and self.window.spec["totals"][index][0] == "squares":
+            if slope and self.kinds[index : index + 1] == ["squares"]:
                 centre = int(max(0, min(top, -first / slope + 0.5)))
         job[4], job[5], job[6], job[7] = flip, lowest, width, centre
         self.lines = list(zip(slopes, self._at(centre, device)[tests:]))
 
-    def _scan(self, block: "Block", start: int, picks: range, passes: int) -> int:
+    def _scan(self, block: "Block", start: int, stop: int, step: int, passes: int) -> int:
         job = self.job
-        job[0], job[1], job[2], job[3] = start, picks.stop, picks.step, min(passes, _MOST)
+        job[0], job[1] = start, stop
+        job[2], job[3] = step, min(passes, _MOST)
         scan(block.samples, job)
         return job[8]
 
     def count_to(self, block: "Block", picks: range, passes: int) -> int:
-        if len(picks) < passes or self._scan(block, picks.start, picks, passes) < passes:
+        if self._scan(block, picks.start, picks.stop, picks.step, passes) < passes:
             return picks.stop
         return self.job[0] - picks.step
 
@@ -111,13 +112,13 @@ class IntegerKernel(Kernel):
         return end
 
     def measure(self, block: "Block", picks: range) -> "tuple[int, list[Any]]":
-        return self._scan(block, picks.start, picks, _MOST), self._totals()
+        return self._scan(block, picks.start, picks.stop, picks.step, _MOST), self._totals()
 
     def _totals(self) -> "list[Any]":
         n, total, low, high, least, most = self.job[8:14]
         totals = []
         for index, (a, b) in enumerate(self.lines):
-            kind = self.window.spec["totals"][index][0]
+            kind = self.kinds[index]
             if kind == "sum":
                 totals.append(a * total + n * b)
             elif kind == "squares":
@@ -130,12 +131,29 @@ class IntegerKernel(Kernel):
         return totals
 
     def run_alone(self, block: "Block", picks: range) -> int:
+        start = self._run_chunks(block, picks) if self.form == "chunks" else picks.start
+        while start < picks.stop:
+            t = block.time(start)
+            self.engine.advance(t)
+            end_us = self.window.spans(t)[0][1]
+            if end_us <= self.window.passed():  # late, and counted one by one
+                self.passed(block, range(picks.start, start, picks.step))
+                return start if start > picks.start else 0
+            stop = min(picks.stop, block.index(end_us))
+            count = self._scan(block, start, stop, picks.step, _MOST)
+            start = self.job[0]
+            if count:
+                self.add(block, t, count, self._totals())
+        self.passed(block, picks)
+        return picks.stop
+
+    def _run_chunks(self, block: "Block", picks: range) -> int:
         engine, device, state = self.engine, block.device, self.window.state()
         start = picks.start
         while start < picks.stop:
             entry = state.get(device)
             needed = max(1, self.window.count - (entry[1] if entry else 0))
-            count = self._scan(block, start, picks, needed)
+            count = self._scan(block, start, picks.stop, picks.step, needed)
             start = self.job[0]
             if count:
                 self.add(block, 0, count, self._totals())
@@ -145,5 +163,4 @@ class IntegerKernel(Kernel):
                 engine.begin_input()
                 self.code[1](t, device, state.pop(device))
                 engine.drain()
-        self.passed(block, picks)
-        return picks.stop
+        return start

@@ -38,6 +38,7 @@ class Kernel:
             elif "totals" in stage.spec:
                 self.window = stage
         self.form = self.window.spec["op"] if self.window else None
+        self.kinds = [total[0] for total in self.window.spec["totals"]] if self.window else []
 
     def accepts(self, block: Block) -> bool:
         """Prepares for a block, and says whether its samples suit."""
@@ -68,8 +69,11 @@ class Kernel:
             stride = at.micros // period
         entry = at.state().get(block.device)
         first = min(stop, max(start, block.index(entry[1]))) if entry else start
-        if first < stop and block.index(at.next_slot(block.time(first))) != first + stride:
-            stop = first + 1  # it came in the middle of its slot
+        # Where each sample has a slot of its own, none can come in the middle of one.
+        is_even = stride == 1 and at.slots == 1 and not 1_000_000 % block.rate
+        if not is_even and first < stop:
+            following = block.index(at.next_slot(block.time(first)))
+            stop = stop if following == first + stride else first + 1
         return range(first, stop, stride)
 
     def passed(self, block: Block, picks: range) -> None:
@@ -97,7 +101,7 @@ class Kernel:
         self.passed(block, picks)
         if count:
             self.add(block, block.time(start), count, totals)
-        if ON_BOARD:
+        if ON_BOARD and "probes" in self.piece.spec["kernel"]:
             self.credit(block, stop, (stop - start, len(picks), count))
 
     def credit(self, block: Block, stop: int, counts: "tuple[int, int, int]") -> None:
@@ -122,10 +126,11 @@ class Kernel:
             entry = entries[device] = entries.get(device) or window.new_entry()
         first = 2 if self.form == "chunks" else 1
         for index, total in enumerate(totals):
-            kind, at = window.spec["totals"][index][0], first + index
+            kind, at = self.kinds[index], first + index
             if kind == "min" or kind == "max":
                 entry[at] = min(entry[at], total) if kind == "min" else max(entry[at], total)
-            elif len(entry) > first + len(totals):  # a float32 sum carries its rounding error along
+            elif entry[at] and type(total) is float and len(entry) > first + len(totals):
+                # A float32 sum carries its rounding error along.
                 carry = at + len(totals)
                 total -= entry[carry]
                 entry[carry] = entry[at] + total - entry[at] - total
@@ -154,11 +159,15 @@ def _is_fickle(piece: "Piece") -> bool:
 def run(engine: "Engine", stream: str, block: Block) -> None:
     readers = engine.program.readers[stream]
     start, stop = 0, len(block.samples)
-    fickle = any(map(_is_fickle, readers))
+    fickle = bool(engine.program.deciders) and any(map(_is_fickle, readers))
     while start < stop:
         engine.advance(block.time(start))
         running = engine.running(stream)
-        kernels = [kernel for kernel in [_kernel(piece, block) for piece in running] if kernel]
+        kernels = []
+        for piece in running:
+            kernel = _kernel(piece, block)
+            if kernel:
+                kernels.append(kernel)
         if len(running) == 1 and kernels and kernels[0].runs_alone and not fickle:
             try:
                 reached = kernels[0].run_alone(block, kernels[0].picks(block, start, stop))

@@ -4,10 +4,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_MODULES: "dict[str, Any]" = {}  # importing one again costs a board 100,000 instructions
+# The names in each module, since importing one again costs a board 100,000 instructions.
+# A small board's image has the common ones here from the start.
+MODULES: "dict[str, Any]" = {}
 
 
 def load(module: str, name: str) -> "Any":
-    if module not in _MODULES:
-        _MODULES[module] = __import__("wellhead.edge.engine." + module, None, None, [name])
-    return getattr(_MODULES[module], name)
+    if module not in MODULES:
+        MODULES[module] = __import__("wellhead.edge.engine." + module, None, None, [name]).__dict__
+    return MODULES[module][name]

@@ -18,13 +18,14 @@ from wellhead.edge.engine.tracing import Tracer
 from wellhead.edge.engine.values import HELPERS
 from wellhead.edge.engine.writer import Amount, Param, Writer
 from wellhead.protocol.cost import BOARD_LIMITS, memory_bytes
+from wellhead.protocol.lineage import annotated
 from wellhead.protocol.plan import LOWERED
 
 Spec = dict[str, Any]
 
 # Of a stage's keys, those that only its code needs.
 _WRITTEN = ("clear", "fields", "value", "rank", "where", "override", "reads", "remembers", "hide")
-_ONLY_CODE = ("filter", "map", "set")
+_ONLY_CODE = ("filter", "map", "set", "output")
 _WITH_TOTALS = ("chunks", "period", "sliding")
 
 
@@ -33,7 +34,7 @@ def lower(plan: Spec, params: Mapping[str, Any], narrow: bool, watched: str | No
 
     `narrow` is for floats of 32 bits. With `watched`, that rule gets the probes of `why`.
     """
-    engine = _Lowering(plan, dict(params), narrow, watched)
+    engine = _Lowering(annotated(plan), dict(params), narrow, watched)
     return _Plan(engine).write()
 
 
@@ -149,7 +150,7 @@ def _attribute(name: str) -> Operation:
 
 
 def _kept(stages: list[Stage]) -> list[Stage]:
-    return [stage for stage in stages if stage.spec["op"] not in _ONLY_CODE or stage.id]
+    return [stage for stage in stages if stage.spec["op"] not in _ONLY_CODE]
 
 
 def _outline(spec: Spec) -> Spec:
@@ -157,7 +158,7 @@ def _outline(spec: Spec) -> Spec:
     outline = {key: value for key, value in spec.items() if key not in _WRITTEN}
     if "when" in outline:
         outline["when"] = True
-    if not outline.get("size", (0, 0, 0))[2]:
+    if not outline.get("size", (0, 0, 0))[2] and "fills" not in outline:
         outline.pop("size", None)
     if "steps" in outline:
         outline["steps"] = [{"count": s["count"], "no": s.get("no")} for s in spec["steps"]]

@@ -11,7 +11,7 @@ the kind and one for the number; 255 says that two more bytes hold the number, h
 """
 
 from wellhead.edge.engine.loading import load
-from wellhead.edge.engine.values import HELPERS, clean
+from wellhead.edge.engine.values import clean
 from wellhead.protocol.plan import PlanError
 from wellhead.protocol.platform import ON_BOARD
 
@@ -49,7 +49,7 @@ MAX_NESTING = 8
 MAX_BLOCKS = 6
 
 
-def link(engine: "Engine") -> None:
+def link_code(engine: "Engine") -> None:
     """Makes the plan's functions, and gives each stage and piece its own."""
     plan, program = engine.plan, engine.program
     stages = [stage for piece in program.pieces for stage in piece.stages]
@@ -58,14 +58,18 @@ def link(engine: "Engine") -> None:
         program.stages[spec["id"]] = stages[-1]
     functions: list[Any] = []
     names: dict[str, Any] = {}
+    used: list[int] = []
+    templates, attributes = TEMPLATES.split("|"), ATTRIBUTES.split()
     for code in plan["code"]:
-        source, used = _source(code)
-        for kind, number in used:
+        named = len(used)
+        source = _source(code, used, templates, attributes)
+        for index in range(named, len(used)):
+            kind, number = used[index] >> 16, used[index] & 0xFFFF
             if kind == FUNCTION or kind == STAGE:
                 value = (stages if kind == STAGE else functions)[number]
             else:
                 value = _object(engine, kind, number)
-            names[f"k{kind}_{number}"] = value
+            names[_name(index, attributes)] = value
         exec(source, names)
         functions.append(names.pop("f"))
     for stage in stages:
@@ -86,6 +90,11 @@ def link(engine: "Engine") -> None:
             piece.shortcuts["kernel"] = make(piece, [functions[n] for n in kernel["code"]])
 
 
+def _name(index: int, attributes: "list[str]") -> str:
+    """For an object. A board never frees a name, so it takes those that it has anyway."""
+    return attributes[index] if index < len(attributes) else f"k{index}"
+
+
 def _object(engine: "Engine", kind: int, number: int) -> "Any":
     if kind == ENGINE:
         return engine
@@ -100,17 +109,15 @@ def _object(engine: "Engine", kind: int, number: int) -> "Any":
         return engine.program.amount(value)
     if kind >= HELPER:
         module, table = TABLES.split()[kind - HELPER].split(".")
-        return (HELPERS if kind == HELPER else load(module, table))[value]
+        return load(module, table)[value]
     return value
 
 
-def _source(code: bytes) -> "tuple[str, list[tuple[int, int]]]":
-    """The text of a function, and the objects that it names."""
-    templates, attributes = TEMPLATES.split("|"), ATTRIBUTES.split()
-    lines = ["def f(" + ",".join([f"x{n}" for n in range(code[0])]) + "):"]
+def _source(code: bytes, used: "list[int]", templates: "list[str]", attributes: "list[str]") -> str:
+    """The text of a function. `used` gains the objects that it is the first to name."""
+    lines = ["def f(" + ",".join([f"_v{n}" for n in range(code[0])]) + "):"]
     stack: list[str] = []
     depths: list[int] = []  # how deeply each piece on the stack is nested
-    used = []
     at = blocks = 1
     while at < len(code):
         kind, number = code[at], code[at + 1]
@@ -120,10 +127,11 @@ def _source(code: bytes) -> "tuple[str, list[tuple[int, int]]]":
             at += 2
         count = 1
         if kind >= CONSTANT:
-            used.append((kind, number))
-            text, count = f"k{kind}_{number}", 0
+            if kind << 16 | number not in used:
+                used.append(kind << 16 | number)
+            text, count = _name(used.index(kind << 16 | number), attributes), 0
         elif kind <= NUMBER:
-            text, count = ("(%d)" if kind else "x%d") % number, 0
+            text, count = ("(%d)" if kind else "_v%d") % number, 0
         elif kind == TEMPLATE:
             text = templates[number]
             count = text.count("%s")
@@ -133,23 +141,23 @@ def _source(code: bytes) -> "tuple[str, list[tuple[int, int]]]":
             blocks -= 1
             continue
         elif kind < END:
-            text = ("x%d=%%s" if kind == ASSIGN else "for x%d in %%s:") % number
+            text = ("_v%d=%%s" if kind == ASSIGN else "for _v%d in %%s:") % number
         elif number > len(stack):
             raise PlanError("the plan's code lacks an operand")
         else:
             item = "%s:%s," if kind == DICT else "%s,"
             text = ("%s(", "[", "(", "{")[kind - CALL] + item * number + ")])}"[kind - CALL]
             count = text.count("%s")
-        first = len(stack) - count
-        depth = max(depths[first:]) + 1 if count else 0
+        first, depth = len(stack) - count, 0
+        if count and first >= 0:
+            text, depth = text % tuple(stack[first:]), max(depths[first:]) + 1
+            del stack[first:], depths[first:]
         if first < 0 or depth > MAX_NESTING or not 0 < blocks <= MAX_BLOCKS:
             raise PlanError("the plan's code lacks an operand, or is nested too deeply")
-        text %= tuple(stack[first:])
-        del stack[first:], depths[first:]
         if kind == ASSIGN or kind == FOR or (kind == TEMPLATE and number < STATEMENTS):
             lines.append(" " * blocks + text)
             blocks += text[-1] == ":"
         else:
             stack.append(text)
             depths.append(depth)
-    return "\n".join(lines), used
+    return "\n".join(lines)

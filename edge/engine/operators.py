@@ -49,7 +49,8 @@ class Operators:
         return None if a is None or not b else checked(a % b)
 
     def less(self, a: "Any", b: "Any", or_equal: bool) -> "Any":
-        if type(a) is not str or type(b) is not str:
+        kind = type(a)
+        if kind is not type(b) or (kind is not float and kind is not str):
             if a is None or b is None:
                 return None
             a, b = self.number(a), self.number(b)

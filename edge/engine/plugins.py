@@ -40,7 +40,7 @@ def _guarded(stage: Stage, kind: str, name: str) -> "Any":
 
 def aggregate(stage: Stage, name: str) -> "Any":
     call = _guarded(stage, "aggregates", name)
-    return lambda values, *more: call(values or None, *more)
+    return lambda values, *more: call(values if values and values[-1] is not None else None, *more)
 
 
 def write(code: "Code", node: "Expression") -> Value:

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 # A module, then its stages. A class is the stage's name, capitalised.
 _FAMILIES = (
-    "basic filter map set at take report output",
+    "plain filter map set output",
+    "thinning at",
+    "passing take report",
     "windows chunks period",
     "sliding sliding",
     "spans session during running",
@@ -26,7 +28,8 @@ _FAMILIES = (
     "queues pace reorder capture",
     "joins split merge zip",
     "lookups remember",
-    "gates gate hold",
+    "gates gate",
+    "hold hold",
     "patterns match",
     "near near",
     "plugins plugin",
@@ -146,9 +149,8 @@ class Program:
             if not ON_BOARD and engine.tracer and not self.lowered:
                 spec = engine.tracer.probed(spec, engine.lowering)
             self.pieces.append(Piece(engine, spec))
+        self.find_readers()
         for piece in self.pieces:
-            if "from" in piece.spec:
-                self.readers.setdefault(piece.spec["from"], []).append(piece)
             for stage in piece.stages:
                 if stage.stateful:
                     self.stages[stage.id] = stage
@@ -156,9 +158,17 @@ class Program:
             for stage in piece.stages:
                 stage.prepare()
         if self.lowered:
-            load("operations", "link")(engine)
+            from wellhead.edge.engine.operations import link_code
+
+            link_code(engine)
         for piece in self.pieces:
             piece.connect(self.stages)
+
+    def find_readers(self) -> None:
+        self.readers = {}
+        for piece in self.pieces:
+            if "from" in piece.spec and piece.rule not in self._engine.paused:
+                self.readers.setdefault(piece.spec["from"], []).append(piece)
 
     def amount(self, spec: "Any") -> "Any":
         """A size: a number, ["param", name, scale], or a "+" or "max" of two sizes."""

@@ -27,7 +27,8 @@ class Sliding(Stage):
     """An entry is [used, events, events until the next result, front, back, totals…].
 
     Items of both stacks have a value for each total, then the event's time if the window is of
-    time. The bottom of the front is the total of no events.
+    time. The bottom of the front is the total of no events. A window of time has no count until the
+    next result; there it keeps the time until which it lacks an event that was dropped, or 0.
     """
 
     fused = True
@@ -73,10 +74,12 @@ class Sliding(Stage):
         while entry[1]:
             if len(front) == 1:
                 self.code[0](entry)
-            if (front[-1] if self._width == 1 else front[-1][-1]) > t - self.span:
+            oldest = front[-1] if self._width == 1 else front[-1][-1]
+            if oldest > t - self.span:
                 if entry[1] < self.count:
                     return
                 self.drop()
+                entry[2] = oldest + self.span
             front.pop()
             entry[1] -= 1
 
@@ -114,7 +117,13 @@ class Sliding(Stage):
         start = f"({row.time}-{self.write_amount(row, 'span')})" if self.span else "None"
         closed = Closed(self._write_totals(row, entry, front), start, row.time)
         closed.filled = [value.bound is not None for value in inputs]
-        return write_result(self, row.only(self.kept), closed)
+        result = write_result(self, row.only(self.kept), closed)
+        if self.span:
+            short = writer.temp(f"{entry}[2] and {row.time}<{entry}[2]")
+            for name, _ in self.spec["fields"]:
+                code = f"None if {short} else {result.fields[name].code}"
+                result.fields[name] = Value(writer.temp(code))
+        return result
 
     def resize(self, entry: "Entry") -> None:
         """Counts an event into a window that is filling, or whose param has made it smaller."""

@@ -60,7 +60,8 @@ class _Span(Stage):
     def holds_back(self, key: "Any", entry: "Entry") -> bool:
         return True
 
-    keeps = holds_back
+    def keeps(self, key: "Any", entry: "Entry") -> bool:
+        return True
 
 
 class Session(_Span):

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 def band(samples: "list[Any]", low_hz: "Any", high_hz: "Any") -> "Any":
     """`samples` are [time in microseconds, value]."""
+    if samples and samples[-1] is None:  # some were dropped
+        return None
     n = len(samples)
     span_us = samples[-1][0] - samples[0][0] if samples else 0
     if span_us <= 0 or type(low_hz) not in (int, float) or type(high_hz) not in (int, float):

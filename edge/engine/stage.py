@@ -40,12 +40,17 @@ class Stage:
         self.spec = spec
         self.id: str = spec.get("id", "")
         self.key: list[str] = spec.get("key", [])
-        self.kept = self.key + [EARLY] * bool(spec.get("marked"))  # by `map` and the like
+        self.kept = self.key + [EARLY] if spec.get("marked") else self.key  # by `map` and the like
         self.position: int = 2 * spec["at"]  # its deadlines come at position + 1
         self.lag: int = self.amount("lag", 0) if "lag" in spec else 0
         self.expires = self.key not in ([], ["device"])
         # How many items one key may queue.
         self.capacity: int = max(self.engine.limits[1], spec.get("size", (0, 0, 0))[2] or 0)
+        if "fills" in spec:
+            hertz = self.engine.stream_rates.get(spec["fills"]) or 0
+            self.capacity = max(
+                self.capacity, int((self.amount("span") // 1000 + 1) * hertz / 1000) + 2
+            )
         self.emit: Push
 
     def prepare(self) -> None:
@@ -95,11 +100,11 @@ class Stage:
         return self.engine.lane.state[self.id]
 
     def clock(self) -> int:
-        return self.engine.lane.now - self.lag
+        return self.engine.lane.now - self.lag if self.lag else self.engine.lane.now
 
     def passed(self) -> int:
         """The latest time whose deadlines this stage has met."""
-        return self.engine.lane.done - self.lag
+        return self.engine.lane.done - self.lag if self.lag else self.engine.lane.done
 
     def key_of(self, record: "Record") -> "Any":
         if len(self.key) == 1:
@@ -160,7 +165,7 @@ class Stage:
         armed = lane.armed.get(self.id)
         if armed is None:
             armed = lane.armed[self.id] = {}
-        t += self.lag
+        t = t + self.lag if self.lag else t
         if t < armed.get(key, NEVER):
             armed[key] = t
             self.engine.set_timer(t, self, key)
@@ -174,13 +179,13 @@ class Stage:
         if key is _SWEEP:
             self._sweep()
             return
-        entry = self.state().get(key)
+        entry = engine.lane.state[self.id].get(key)
         due = None if entry is None else self.deadline(key, entry)
         if due is not None and due <= self.clock():
             if engine.ending and not engine.ending.allows(self, key, entry):
                 return
             self.fire(key, entry, due)
-            entry = self.state().get(key)
+            entry = engine.lane.state[self.id].get(key)
             due = None if entry is None else self.deadline(key, entry)
         if due is not None:
             self.wake(key, due)

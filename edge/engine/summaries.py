@@ -2,7 +2,7 @@
 
 import math
 
-from wellhead.edge.engine.values import checked, key_of, value_of
+from wellhead.edge.engine.values import NEVER, checked, key_of, value_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,10 +44,12 @@ class Moments:
 
 
 def _keep(stage: "Stage", values: "list[Any]", x: "Any") -> None:
+    """A list that has lost a value ends in None, and its aggregates are null."""
     if len(values) < stage.capacity:
         values.append(x)
     else:
         stage.drop()
+        values[-1] = None
 
 
 def _tally(stage: "Stage", counts: "dict[Any, Any]", x: "Any") -> None:
@@ -65,6 +67,9 @@ def _tally(stage: "Stage", counts: "dict[Any, Any]", x: "Any") -> None:
         counts.clear()
         for order, (old, count) in enumerate(kept):
             counts[old] = [count[0], order]
+        # Only `top` is defined to be approximate, and only past its own limit.
+        if stage.spec.get("exact") or stage.capacity < _TALLIED:
+            counts[None] = [NEVER, -1]
     counts[key] = [1, len(counts)]
 
 
@@ -93,13 +98,13 @@ def _is_number(value: "Any") -> bool:
 
 
 def _top(counts: "dict[Any, Any]", k: "Any") -> "Any":
-    if not counts or not _is_number(k) or k < 0:
+    if not counts or None in counts or not _is_number(k) or k < 0:
         return None
     return [[value_of(key), count[0]] for key, count in _ranked(counts)[: int(k)]]
 
 
 def _quantile(values: "list[Any]", q: "Any" = 0.5) -> "Any":
-    if not values or not _is_number(q) or not 0 <= q <= 1:
+    if not values or values[-1] is None or not _is_number(q) or not 0 <= q <= 1:
         return None
     values = sorted(values)
     place = q * (len(values) - 1)
@@ -124,8 +129,8 @@ def _integral(total: "Any", start: "int | None", end: int) -> "Any":
 
 
 NAMED: "dict[str, Any]" = {
-    "collect": list,
-    "distinct": len,
+    "collect": lambda values: None if values and values[-1] is None else list(values),
+    "distinct": lambda counts: None if None in counts else len(counts),
     "top": _top,
     "median": _quantile,
     "quantile": _quantile,

@@ -76,6 +76,11 @@ class Period(Stage):
     def spans(self, t: int) -> "Any":
         """The (start, end) of each window that holds `t`, earliest first."""
         if not self._spans[0] <= t < self._spans[1]:
+            if self.tumbles:
+                start = t - (t - self.offset) % self.hop
+                until = start + self.hop
+                self._spans = start, until, ((start, until),)
+                return self._spans[2]
             if self._local:
                 spans, until = self._local.around(t)
             else:
@@ -96,10 +101,14 @@ class Period(Stage):
             self.engine.count("late")
             if spans[-1][1] <= passed:
                 return None
-        return [self.opened(start, end) for start, end in spans if end > passed]
+        windows = []
+        for start, end in spans:
+            if end > passed:
+                windows.append(self.opened(start, end))
+        return windows
 
     def opened(self, start: int, end: int) -> "dict[Any, Any]":
-        state = self.state()
+        state = self.engine.lane.state[self.id]
         if end not in state:
             state[end] = [start, {}]
             self.wake(end, end)

@@ -32,9 +32,15 @@ def start(path: str = "device.cbor") -> "Shell":
         outputs[name] = _load("drivers." + limits["driver"]).make_output(limits), limits
     feed = watchdog.start() if config["watchdog"] else None
     # The link takes what its radio and TLS need, and the agent has the rest.
-    link = _load("serial" if config["link"]["via"] == "serial" else "link").Link(config)
-    shell: Shell = _load("shell").Shell(config, link, outputs, feed)
-    return shell
+    if config["link"]["via"] == "serial":
+        link = _load("serial").Link(config)
+    else:
+        from wellhead.edge.micropython.link import Link
+
+        link = Link(config)
+    from wellhead.edge.micropython.shell import Shell
+
+    return Shell(config, link, outputs, feed)
 
 
 def restart(error: Exception) -> None:

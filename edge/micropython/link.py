@@ -8,7 +8,6 @@ import gc
 import select
 import socket
 
-from wellhead.edge.agent.core import LONG_BYTES
 from wellhead.edge.agent.heap import drop_pages
 from wellhead.edge.agent.payload import Payload
 from wellhead.edge.micropython import mqtt
@@ -87,7 +86,7 @@ class Link:
         self._news = news
         self._poller = poller
         # Set aside now: later the heap may have no stretch this long.
-        self._inbox = bytearray(min(agent.settings.message_bytes * 2 // 5, 4096))
+        self._inbox = bytearray(agent.settings.inbox_bytes)
         if self._wifi:
             self._wifi.say = news.say
 
@@ -113,6 +112,9 @@ class Link:
                         self._open(tick_ms)
                     return
                 if self._may_greet():
+                    if self._secure:  # its arithmetic holds up all else, a lease's end too
+                        self._agent.end_leases(tick_ms + _HANDSHAKE_MS)
+                        drop_pages()
                     write = self._secure.greet if self._secure else self._stream.write
                     self._greeting = self._greeting[write(self._greeting) or 0 :]
                     if not self._greeting:
@@ -127,7 +129,6 @@ class Link:
                     self._heard_ms = tick_ms
                     if body is not None and first >> 4 == mqtt.PUBLISH:
                         topic, payload = mqtt.read_publish(first, body)
-                        self._make_room(len(payload))
                         self._agent.receive(topic, payload, tick_ms)
                     else:
                         self._handle(first >> 4, body)
@@ -181,6 +182,7 @@ class Link:
 
     def _look_up(self) -> None:
         config = self._config
+        self._agent.end_leases(self._agent.clock.tick_ms + _LOOK_UP_RETRY_MS)  # as it may block
         try:
             found = socket.getaddrinfo(config["host"], config["port"], 0, socket.SOCK_STREAM)
             self._address = ([a for a in found if a[0] == socket.AF_INET] or found)[0]
@@ -208,24 +210,18 @@ class Link:
                 self._heard_ms += _HANDSHAKE_MS
         return flags != 0
 
-    def _make_room(self, size: int) -> None:
-        """A plan needs the heap that published arrays hold, so those leave early."""
-        if size > LONG_BYTES:
-            self._agent.publisher.release()
-            self.send(self._agent.publisher.take(), self._agent.clock.tick_ms)
+    def _allocate(self, size: int) -> "Any":
+        if size > len(self._buffer):  # a plan, which needs room to be read and compiled
             drop_pages()
             gc.collect()
-
-    def _allocate(self, size: int) -> "Any":
-        self._make_room(size)
-        if len(self._buffer) < size <= len(self._inbox):
-            return memoryview(self._inbox)[:size]
+            if size <= len(self._inbox):
+                return memoryview(self._inbox)[:size]
         return bytearray(size)
 
     def _handle(self, kind: int, body: "Any") -> None:
         agent = self._agent
         if body is None:
-            agent.count("refused_oversize")
+            agent.count("out_of_heap" if self._parser.lacked_room else "refused_oversize")
         elif kind == mqtt.PINGRESP:
             self._outgoing.ping_answered()
         elif kind == mqtt.CONNACK:
@@ -274,7 +270,7 @@ class Link:
         self._retry_ms = min(2 * self._retry_ms, _LONGEST_RETRY_MS)
         self._failures += 1
         if "run out" in cause:
-            self._agent.count("stack_errors" if "stack" in cause else "memory_errors")
+            self._agent.count("out_of_stack" if "stack" in cause else "out_of_heap")
         self._news.link(cause)
 
     def _release(self) -> None:

@@ -64,6 +64,7 @@ class Parser:
         self._limit_bytes = limit_bytes
         self._first: int | None = None
         self._shift = self._left = 0
+        self.lacked_room = False  # if a body is None: it was within the limit
         self._body: bytearray | None = None
 
     def feed(self, data: "bytes | memoryview") -> "Iterator[tuple[int, Any]]":
@@ -93,7 +94,8 @@ class Parser:
             raise ValueError("a malformed length")
         self._left |= (byte & 127) << self._shift
         self._shift = self._shift + 7 if byte & 128 else -1
-        if self._shift < 0 and self._left <= self._limit_bytes:
+        self.lacked_room = self._left <= self._limit_bytes
+        if self._shift < 0 and self.lacked_room:
             try:
                 self._body = self._allocate(self._left)
             except MemoryError:

@@ -5,7 +5,6 @@ import select
 import struct
 import time
 
-from wellhead.edge.agent.core import LONG_BYTES
 from wellhead.edge.agent.heap import drop_pages
 from wellhead.edge.agent.payload import Payload
 from wellhead.edge.micropython.serial_out import Writer
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
+_PLAN_BYTES = 512  # more than an ack or a lease takes
 _SILENCE_MS = 6000  # a bridge says something every 2 s
 _IDLE_MS = 1000
 _READS = 16  # in one turn, so that noise cannot stop the sampling
@@ -44,7 +44,7 @@ class Link:
         self._agent, self._news, self._poller = agent, news, poller
         limit = agent.settings.message_bytes
         # Set aside now: later the heap may have no stretch this long.
-        self._inbox = memoryview(bytearray(min(limit * 2 // 5, 4096)))
+        self._inbox = memoryview(bytearray(agent.settings.inbox_bytes))
         name, will = agent.settings.device.encode(), agent.will()
         head = struct.pack(">BIB", packets.VERSION, limit, len(name))
         self._hello, self._tag = head + name + will, will[-4:]
@@ -118,25 +118,28 @@ class Link:
             self._writer.answer(packets.GOT, number)
             if number != self._number:  # else our answer was lost, and this is a repeat
                 self._number = number
-                return self._take(kind == packets.DOWN, body, tick_ms)
+                return self._take(kind == packets.DOWN, body)
         else:  # this bridge does not know us, or takes us for an earlier start
             self._drop(None)
             self._writer.answer(packets.HELLO, 0, self._hello)
             self._number = -1
         return None
 
-    def _take(self, first: bool, body: "Any", tick_ms: int) -> "Any":
+    def _take(self, first: bool, body: "Any") -> "Any":
         agent = self._agent
         if first:
             size, body = struct.unpack_from(">I", body)[0], body[4:]
             self._message, self._filled = None, 0
+            if size > agent.settings.message_bytes:
+                agent.count("refused_oversize")
+                return None
+            if size > _PLAN_BYTES:  # which needs room to be read and compiled
+                drop_pages()
+                gc.collect()
             try:
-                if size > agent.settings.message_bytes:
-                    raise MemoryError
-                self._make_room(size, tick_ms)
                 self._message = self._inbox[:size] if size <= len(self._inbox) else bytearray(size)
             except MemoryError:
-                agent.count("refused_oversize")
+                agent.count("out_of_heap")
         message, end = self._message, self._filled + len(body)
         if message is None or end > len(message):
             return None
@@ -145,16 +148,7 @@ class Link:
         if end < len(message):
             return None
         self._message = None
-        self._make_room(end, tick_ms)
         return message
-
-    def _make_room(self, size: int, tick_ms: int) -> None:
-        """A plan needs the heap that published arrays hold, so those leave early."""
-        if size > LONG_BYTES:
-            self._agent.publisher.release()
-            self.send(self._agent.publisher.take(), tick_ms)
-            drop_pages()
-            gc.collect()
 
     def _drop(self, trouble: "str | None") -> None:
         agent = self._agent

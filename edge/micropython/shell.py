@@ -33,12 +33,12 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_LONGEST_WAIT_MS = 1000
 _TROUBLED_WAIT_MS = 20
+_MEASURE_MS = 60_000
 _FLASH_RETRY_MS = 10_000
 
 
-def _free_bytes() -> int:
+def _count_free() -> int:
     gc.collect()
     free: int = gc.mem_free()  # type: ignore[attr-defined, unused-ignore]
     return free
@@ -65,10 +65,12 @@ class Shell:
             self._split_heap = SplitHeap()
             heap_bytes, free_bytes = self._split_heap.size_bytes, self._split_heap.free_bytes
         else:
-            free_bytes = _free_bytes
+            free_bytes = _count_free
             heap_bytes = free_bytes() + gc.mem_alloc() - getattr(link, "held_bytes", 0)
         settings = Settings(config["device"], config["key"], heap_bytes, struct.calcsize("P"))
-        settings.free_bytes = free_bytes
+        self._measure_free = free_bytes
+        self._free: Any = None, 0
+        settings.free_bytes = self._free_bytes
         self._poller = select.poll()
         drivers = {}
         shared: dict[Any, Any] = {}
@@ -84,10 +86,20 @@ class Shell:
         saved = self._flash.load()
         boot = struct.unpack(">Q", os.urandom(8))[0] >> 1
         self._ticks = Ticks(time.ticks_ms)  # type: ignore[attr-defined, unused-ignore]
+        settings.steady_ms, settings.busy_ms = self._ticks.now_ms, time.ticks_ms
+        settings.lost_state = "damaged" if self._flash.damaged else None
         self.agent = Agent(settings, drivers, boot, unix_us(), saved, outputs)
         self.agent.count("damaged_files", self._flash.damaged)
         self.news = News(self.agent, link.name, _tell)
         link.attach(self.agent, self.news, self._poller)
+
+    def _free_bytes(self) -> int:
+        """Measuring takes as long as all else that an idle board does, so it is done seldom."""
+        agent = self.agent
+        when = agent.plans.generation, agent.clock.tick_ms // _MEASURE_MS
+        if when != self._free[0]:
+            self._free = when, self._measure_free()
+        return self._free[1]
 
     def _now_us(self) -> int:
         clock = self.agent.clock
@@ -106,39 +118,45 @@ class Shell:
         try:
             while True:
                 try:
+                    is_asleep = True
                     events = self._poller.poll(wait_ms)
+                    is_asleep = False
                     if tether and any(event[0] is tether for event in events):
                         break
                     wait_ms = _TROUBLED_WAIT_MS
                     link.serve(now_ms())
-                    agent.poll(now_ms(), link.unsent_bytes)
                     tick_ms = now_ms()
+                    agent.poll(tick_ms, link.unsent_bytes)
                     changes = agent.changes()
                     if changes and tick_ms >= self._flash_retry_ms:
                         self._save(changes, tick_ms)
+                    self.news.report()
                     messages = agent.messages()
                     if messages:
-                        link.send(messages, tick_ms)
+                        link.send(messages, now_ms())
                         messages = []  # or they would hold their heap through the next turn
-                    self.news.report()
                     if self._split_heap and self._split_heap.is_overgrown(tick_ms, link):
                         heap.drop_pages()
                         gc.collect()
-                    wait_ms = min(agent.wait_ms(), link.wait_ms(tick_ms), _LONGEST_WAIT_MS)
+                    wait_ms = min(agent.wait_ms(), link.wait_ms(tick_ms))
+                    wait_ms = max(0, wait_ms - (now_ms() - agent.clock.tick_ms))
                     if feed:  # last, so that a loop whose every turn fails restarts the board
                         feed()
                 except MemoryError:
                     heap.drop_pages()
                     gc.collect()
-                    agent.count("memory_errors")
+                    agent.count("out_of_heap")
                     self.news.say("heap", "the board ran out of heap. It goes on.")
                 except RuntimeError as error:
                     if "recursion" not in str(error):
                         raise
-                    agent.count("stack_errors")
+                    agent.count("out_of_stack")
                     self.news.say("stack", "the board ran out of stack. It goes on.")
         except KeyboardInterrupt:
-            pass
+            if (
+                not is_asleep
+            ):  # samples or results may have been half way from one place to the next
+                agent.framer.lose("restart", agent.framer.from_us, self._now_us())
         finally:
             while to_stop:  # the agent first, which makes the outputs safe
                 try:

@@ -34,7 +34,7 @@ _TRACED_RULES = 20  # each one compiles the plan again
 def _settings(config: Config, neighbours: int) -> Settings:
     settings = Settings(config.device, config.key, word_bytes=struct.calcsize("P"))
     settings.outbox_bytes = config.outbox_bytes or settings.outbox_bytes
-    settings.turn_ms = max(_SHORTEST_TURN_MS, _TURN_MS // neighbours)  # type: ignore[attr-defined, unused-ignore]
+    settings.turn_ms = max(_SHORTEST_TURN_MS, _TURN_MS // neighbours)
     if hasattr(os, "sysconf"):
         memory_bytes = min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), sys.maxsize)
         settings.plans_bytes = memory_bytes // 2 // neighbours
@@ -96,9 +96,10 @@ class Device:
         for feed in self._feeds:
             feed.wake = self._wake
         self._start_us = monotonic_us()
-        settings.steady_ms = self.tick_ms  # type: ignore[attr-defined, unused-ignore]
+        settings.steady_ms = self.tick_ms
+        settings.busy_ms = lambda: time.thread_time_ns() // 1_000_000
         if disk.damage:
-            settings.lost_state = "damaged"  # type: ignore[attr-defined, unused-ignore]
+            settings.lost_state = "damaged"
         boot, wall_us = secrets.randbits(63), time.time_ns() // 1000
         try:
             return Agent(settings, drivers, boot, wall_us, disk.load(), outputs)
@@ -169,7 +170,7 @@ class Device:
         """For another thread, while the loop is held up: make safe what cannot wait for it."""
         tick_ms, latches = self.tick_ms(), self.outputs.latches
         stalled = tick_ms - self._polled_ms > _STALLED_MS
-        if hasattr(self.agent, "enforce") and self.busy.acquire(blocking=False):
+        if self.busy.acquire(blocking=False):
             try:
                 self._tend(tick_ms)
                 self.agent.enforce(tick_ms)
@@ -221,13 +222,12 @@ class Device:
         """Make the outputs safe, and close what is open for a last `save` and `send`."""
         agent = self.agent
         self.outputs.shut()
+        for name, feed in agent.sampler.drivers.items():
+            if feed.lost:
+                agent.framer.lose("overrun", *feed.lost, {"stream": name})
         agent.stop()
         for feed in self._feeds:
             feed.stop()
-            if feed.lost:  # a fault that lasted to the end
-                agent.framer.lose("overrun", *feed.lost)
-                feed.lost = None
-                agent.framer.cut()
         self._saver.settle()
         self._saver.retry_ms = 0
 

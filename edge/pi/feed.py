@@ -145,7 +145,6 @@ class Feed(Driver):
         self._last: threading.Thread | None = None
         self._retry_at_us: int | None = None
         self._retry_us = _FIRST_RETRY_US
-        self._failed_us: int | None = None
         self._overflow: tuple[int, int] | None = None
 
     def now_us(self) -> int:
@@ -177,7 +176,7 @@ class Feed(Driver):
                 interrupt(thread)
                 self._fail(f"it hung: no answer in {self.patience_s:g} s")
             elif run.sound or not run.fault:
-                self._recovered()
+                self._retry_us = _FIRST_RETRY_US
         elif self._retry_at_us is not None and now_us >= self._retry_at_us:
             self._launch()
         if not self.fault:
@@ -219,14 +218,8 @@ class Feed(Driver):
         self._halt()
         self.fault, self.sound = why, []
         self.count("restarts")
-        self._failed_us = self._failed_us or monotonic_us()
         self._retry_at_us = monotonic_us() + self._retry_us
         self._retry_us = min(2 * self._retry_us, _LAST_RETRY_US)
-
-    def _recovered(self) -> None:
-        if self._failed_us and not hasattr(Driver, "fault_since_us"):
-            self.lost = (self._failed_us + self._offset_us, self.now_us())
-        self._failed_us, self._retry_us = None, _FIRST_RETRY_US
 
     def _halt(self) -> None:
         if self._run:
@@ -249,7 +242,7 @@ class Feed(Driver):
 
     def stop(self) -> None:
         self._halt()
-        self._recovered()
+        self._retry_us = _FIRST_RETRY_US
         self._retry_at_us = self.fault = self.fault_since_us = None
         self._queue.clear()
 

@@ -66,4 +66,6 @@ class Saver:
                 agent.count("damaged_files")
                 self._news.say("state", f"{self._disk.damage}. It is written anew, with no loss.")
                 self._disk.damage = None
+        if error != agent.disk_fault:
+            agent.disk_fault, agent.has_news = error, True
         self._news.say("disk", error and f"cannot save, so frames are held back: {error}")

@@ -68,9 +68,11 @@ class Device:
         if changes := agent.changes():
             try:
                 self.disk.commit(changes)
-            except OSError:
+            except OSError as error:
                 agent.count("disk_errors")
+                agent.disk_fault = str(error) or repr(error)
             else:
+                agent.disk_fault = None
                 agent.committed()
         for topic, payload in agent.messages():
             self._send(topic, b"".join(payload))

@@ -8,7 +8,7 @@ run slightly fast or slow until the two agree. That way drift neither drops nor 
 import time
 from array import array
 
-from wellhead.edge.agent.driver import Even
+from wellhead.edge.agent.driver import Driver, stride_for
 from wellhead.edge.engine.block import Block
 
 TYPE_CHECKING = False
@@ -115,7 +115,7 @@ class Ring:
             self.head += self.frame_at(self.base_us + delta_us)
 
 
-class Sampled(Even):
+class Sampled(Driver):
     """One input of a ring. A subclass gives `copy`.
 
     The converter keeps its rate whatever the rules ask, so a change of rules loses no sample.
@@ -124,12 +124,12 @@ class Sampled(Even):
     fields = ["value"]
 
     def __init__(self, options: "dict[str, Any]", ring: Ring) -> None:
-        super().__init__(options["rate"])
+        self.rate = self.top_rate = options["rate"]
         self._hertz = hertz = int(options["rate"])
         self.ring, ring.now_us = ring, options["now_us"]
-        self.block_samples = min(options["block_samples"], hertz // 8)
+        self._block_samples = min(options["block_samples"], max(hertz // 8, min(hertz, 100)))
         # With room for a read that comes late, which would else leave a short block behind.
-        self.samples = memoryview(array("H", range(self.block_samples * 9 // 8 + _SHORTEST_BLOCK)))
+        self.samples = memoryview(array("H", range(self._block_samples * 9 // 8 + _SHORTEST_BLOCK)))
         self.counters: dict[str, int] = {}
         # One block serves every read: making one would cost more than copying its samples.
         self.block = Block(
@@ -145,7 +145,6 @@ class Sampled(Even):
 
     def start(self, t: int, rates_uhz: "list[int] | None", fields: "list[str] | None") -> None:
         ring = self.ring
-        super().start(t, rates_uhz, fields)
         if self._due is None:
             if ring.readers:
                 ring.keep_time()
@@ -155,8 +154,10 @@ class Sampled(Even):
             earliest = ring.head - ring.held
         else:
             earliest = ring.frame_at(self._due) - self._step + 1
-        self._step = ring.rate // self._hertz * self._stride
+        self._step = ring.rate // self._hertz * stride_for(self._hertz * 1_000_000, rates_uhz)
         self._go_to(max(ring.frame_at(t), earliest))
+        # Two thirds of the ring are left for whatever holds the agent up.
+        self.keeps_ms = 1000 * min(self._block_samples * self._step, ring.frames // 3) // ring.rate
 
     def _go_to(self, frame: int) -> None:
         self._due = self.ring.time_of(frame + -frame % self._step)

@@ -130,7 +130,7 @@ def test_a_standing_fault_neither_makes_it_chatter_nor_stops_a_rule_on_sound_fie
     assert plant.values == [False, True]
     sensor.sound = []
     plant.run(500)
-    assert plant.values == [False, True, False, True]
+    assert plant.values == [False, True, False]
 
 
 def test_it_goes_safe_when_its_while_ends():
@@ -142,6 +142,7 @@ def test_it_goes_safe_when_its_while_ends():
 
 def test_it_goes_safe_when_its_lease_runs_out():
     plant = Plant()
+    plant.reading = 1
     text = "stream op = posted\nwhile fresh(op, 3s) {\n r = s |> actuate out = true\n}"
     (gate,) = plant.push(text)["plan"]["gates"]
     plant.send("leases", policy="p", leases={gate["id"]: 1})

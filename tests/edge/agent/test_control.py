@@ -149,7 +149,7 @@ def test_a_failing_driver_is_reported_and_started_again():
     assert "no reply" in bench.heartbeat["streams"]["tick"]["fault"]
     bench.run(5000)
     assert "fault" not in bench.heartbeat["streams"]["tick"]
-    assert [gap.reason for gap in bench.gaps] == ["overrun"]
+    assert [gap.reason for gap in bench.gaps] == ["sensor", "sensor"]  # opened, then closed
     assert bench.column(policy="q")[:650] == list(range(650))
 
 

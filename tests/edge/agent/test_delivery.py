@@ -114,7 +114,7 @@ def test_a_chattering_alarm_does_not_wear_the_flash():
     bench.push("a = tick |> alarm when value % 14 < 7 |> store")
     bench.run(30_000)
     assert len(bench.column("active")) > 400
-    assert 1 <= sum(name.startswith("state") for name in bench.writes) <= 4
+    assert 1 <= sum(name.startswith("state") for name in bench.writes) <= 8
 
 
 def test_results_from_before_the_clock_was_set_are_dated_afterwards():

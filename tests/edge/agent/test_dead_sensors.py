@@ -1,0 +1,143 @@
+"""A sensor that has died drives no output, shows as failing, and leaves an exact gap."""
+
+import pytest
+
+from tests.edge.agent.works import FAILURES, Works
+from wellhead.protocol import envelope
+
+KINDS = pytest.mark.parametrize("heap", [None, 1 << 20], ids=["pi", "board"])
+WAYS = pytest.mark.parametrize("how", FAILURES)
+RULES = {
+    "window": "r = s |> window 3s {m: mean(value)} |> actuate out = m < 20",
+    "filled": "r = s |> window 1s fill {n: count()} |> actuate out = true",
+    "alarm": "r = s |> alarm when value < 20 for 2s |> actuate out = active",
+    "sample": "r = s |> sample 1s expire 1h |> actuate out = (value ?? 0) < 20",
+    "lookup": "stream s\nr = c |> actuate out = (s.value ?? 0) < 20",
+    "rule's lookup": "m = s |> window 1s {m: max(value)}\nr = c |> actuate out = (m.m ?? 0) < 20",
+    "while": "stream s\nwhile (s.value ?? 0) < 20 {\n r = c |> actuate out = true\n}",
+    "hold": "stream s\nr = c |> hold while s.value > 20 |> actuate out = true",
+    "merge": "r = c |> merge s |> actuate out = true",
+    "beside silent": "stream s\nq = c |> silent 5s\nr = q |> actuate out = s.value < 20 or true",
+}
+
+
+@KINDS
+@WAYS
+@pytest.mark.parametrize("rule", RULES)
+def test_an_output_is_safe_for_as_long_as_its_sensor_is_dead(rule, how, heap):
+    works = Works(heap)
+    works.push(RULES[rule])
+    works.run(4500)
+    assert works.values[-1] is True
+    works.fail(how, 2200)
+    assert works.values[-1] is False
+    writes = len(works.log)
+    works.run(12_000)
+    assert len(works.log) == writes and works.heartbeat["streams"]["s"]["fault"]
+    works.set(10, 9000)
+    assert works.values[-1] is True and "fault" not in works.heartbeat["streams"]["s"]
+
+
+@WAYS
+def test_a_wait_that_ends_after_its_sensor_died_turns_nothing_on(how):
+    works = Works()
+    works.push("r = s |> alarm when value < 20 for 10s clear value > 22 |> actuate out = active")
+    works.run(3000)
+    works.fail(how, 20_000)
+    works.set(30, 9000)
+    assert works.values == [False]
+
+
+@pytest.mark.parametrize("how", ["raises", "hangs"])
+def test_a_rule_about_silence_answers_for_itself(how):
+    works = Works()
+    works.push("r = s |> silent 4s |> actuate out = active")
+    works.run(1000)
+    works.fail(how, 20_000)
+    assert works.values == [False, True]
+    works.set(10, 6000)
+    assert works.values == [False, True, False]
+
+
+def test_a_dead_field_stops_only_the_rules_that_read_it():
+    works = Works()
+    works.push("r = s |> actuate out = value < 20\nq = s |> map {other} |> store")
+    works.set(10, 3000, other=None)
+    assert works.values == [False, True] and works.heartbeat["streams"]["s"]["dead"] == ["other"]
+
+
+def test_one_null_is_no_failure():
+    works = Works()
+    works.push(RULES["window"])
+    works.run(3500)
+    works.fail("nan", 200)
+    works.set(10, 6000)
+    assert works.values == [False, True] and works.gaps == []
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("off_ms", [0, 3_600_000])
+def test_state_from_before_a_restart_drives_nothing(rule, off_ms):
+    works = Works()
+    works.push(RULES[rule] + "\nraw = c |> store")
+    works.run(4500)
+    works.fail("hangs", 0)
+    works.now_us += off_ms * 1000
+    works.log.clear()
+    works.start()
+    works.run(15_000)
+    assert works.values == [False]
+
+
+def test_a_lookup_from_before_a_restart_waits_for_a_new_result():
+    works = Works()
+    works.push("m = s |> window 10s {m: max(value)}\nr = c |> store |> actuate out = m.m < 20")
+    works.run(11_000)
+    works.set(99, 0)
+    works.now_us += 3_600_000_000
+    works.log.clear()
+    works.start()
+    works.run(25_000)
+    assert works.values == [False]
+
+
+def raw_gaps(works):
+    found, hear = [], works.hear
+
+    def listen(topic, payload):
+        found.extend(envelope.unseal(works.settings.key, topic, payload).get("gaps", ()))
+        return hear(topic, payload)
+
+    works.hear = listen
+    return found
+
+
+@KINDS
+@WAYS
+def test_a_failure_is_a_gap_that_is_open_while_it_lasts_and_covers_just_what_is_missing(how, heap):
+    works = Works(heap)
+    gaps = raw_gaps(works)
+    works.push("r = s |> store")
+    works.run(1000)
+    works.fail(how, 8000)
+    (opened,) = gaps
+    assert (opened["reason"], opened["stream"], opened["open"]) == ("sensor", "s", True)
+    assert works.heartbeat["streams"]["s"]["since"] == opened["from"]
+    works.set(10, 6000)
+    _, closed = gaps
+    assert closed["from"] == opened["from"] and "open" not in closed
+    times = [t for _, t, record in works.results if record["value"] is not None]
+    before = max(t for t in times if t < closed["from"])
+    assert closed["from"] - before <= 100_000 and closed["to"] == min(
+        t for t in times if t > before
+    )
+
+
+def test_an_open_gap_ends_at_a_clean_stop():
+    works = Works()
+    gaps = raw_gaps(works)
+    works.push("r = s |> store")
+    works.fail("raises", 1000)
+    works.agent.stop()
+    works.run(10)
+    assert ["open" in gap for gap in gaps] == [True, False]

@@ -1,0 +1,84 @@
+"""A rule that cannot keep up is paused alone, and no turn of the loop is long."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.edge.agent.bench import Bench, planned
+from wellhead.cloud.language import compile_policy
+from wellhead.edge.micropython.drivers.counter import Counter
+from wellhead.protocol.plugins import Plugins
+
+LIGHT = "light = tick at 10Hz |> store\n"
+
+
+class Machine(Bench):
+    """Its processor's time passes only in `spend(ms)`, a function for policies."""
+
+    def __init__(self):
+        self.spent_ms, self.turns_ms = 0, []
+        self.plugins = Plugins(functions={"spend": self._spend}, on_device={"spend", "cost"})
+        clocks = {"busy_ms": lambda: int(self.spent_ms), "steady_ms": lambda: self.ticks}
+        super().__init__(lambda: {"tick": Counter(1000)}, plugins=self.plugins, **clocks)
+
+    def _spend(self, ms):
+        self.spent_ms += ms
+        return ms
+
+    def push(self, text, name="p"):
+        plan = compile_policy(text, name=name, plugins=self.plugins).device_plan
+        self.send("plan", **planned(LIGHT, name) | {"plan": plan})
+
+    def work(self, ms):
+        """Time passes as it is spent."""
+        end_ms = self.ticks + ms
+        while self.ticks < end_ms:
+            step_ms = max(10, int(self.turns_ms[-1]) if self.turns_ms else 0)
+            before_ms = self.spent_ms
+            self.run(step_ms, step_ms)
+            self.turns_ms.append(self.spent_ms - before_ms)
+
+
+@pytest.mark.parametrize("policy", ["p", "q"], ids=["in the same policy", "in another"])
+@pytest.mark.parametrize(
+    "heavy",
+    [
+        "heavy = tick |> map {x: spend(2)} |> filter x < 0 |> store",
+        "all = tick |> map {value}\nheavy = all |> alarm when spend(1.5) < 0 |> store",
+    ],
+    ids=["reading the stream", "further on"],
+)
+def test_the_costly_rule_alone_is_paused_and_says_so(heavy, policy):
+    machine = Machine()
+    machine.push(LIGHT)
+    machine.push(heavy + "\n" + LIGHT * (policy == "p"), policy)
+    machine.work(7000)
+    assert list(machine.status(policy)["slow"]) == ["heavy"]
+    assert [gap.reason for gap in machine.gaps] == ["slow"]
+    values = machine.column()[1:]
+    assert len(values) > 60 and values == list(range(values[0], values[-1] + 1, 100))
+    assert max(machine.turns_ms) < 100
+
+
+def test_it_is_tried_again_later():
+    machine = Machine()
+    cost = SimpleNamespace(ms=2)
+    machine.plugins.functions["cost"] = lambda _: machine._spend(cost.ms)
+    machine.push("r = tick |> map {x: cost(value)} |> window 1s {n: count()} |> store")
+    machine.work(5000)
+    assert list(machine.status()["slow"]) == ["r"]
+    cost.ms = 0.1
+    machine.work(12_000)
+    assert "slow" not in machine.status() and machine.column("n")[-2:] == [1000, 1000]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["map {x: spend(0.8)} |> filter x < 0", "window 5s {n: count()} |> map {x: spend(2500)}"],
+    ids=["steady", "now and then"],
+)
+def test_a_costly_rule_that_keeps_up_goes_on(rule):
+    machine = Machine()
+    machine.push(f"r = tick |> {rule} |> store")
+    machine.work(40_000)
+    assert machine.gaps == [] and machine.spent_ms > 15_000

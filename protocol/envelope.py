@@ -47,7 +47,7 @@ else:
     from hmac import digest as _digest
 
     def _hmac(key: bytes, head: bytes, body: "list[Any]") -> bytes:
-        return _digest(key, b"".join([head, *body]), "sha256")
+        return _digest(key, head + b"".join(body), "sha256")
 
 
 def _sign(key: bytes, topic: str, body: "list[Any]") -> bytes:

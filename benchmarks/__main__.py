@@ -12,7 +12,6 @@ from benchmarks.measure import run_one
 NAMES = (
     "events",
     "blocks",
-    "cortex_m3",
     "delivery",
     "csv_file",
     "check_in",

@@ -83,6 +83,8 @@ class Gaps:
 def check_rows(plant: Plant, name: str, settled: int) -> Iterator[str]:
     """No row is wrong or there twice, and the first `settled` samples are accounted for."""
     samples, gaps = plant.machines[name].samples, Gaps(plant, name)
+    if any(gap.reason == "missing" for gap in plant.history.gaps(device=name)):
+        yield f"{name}: frames that were acknowledged are missing, though nothing was restored"
     for rule, rows in _expected(name, samples, plant.machines[name].period_us).items():
         stored = list(plant.history.rows(NAME, rule, device=name))
         twice = [lo for lo, count in Counter(r["lo"] for _, r in stored).items() if count > 1]

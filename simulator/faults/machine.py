@@ -123,6 +123,7 @@ class Machine(Device):
         drivers: dict[str, Driver] = {"s": _Sensor(self)}
         outputs = {"fan": (self.fan, _FAN_LIMITS)}
         self.agent = Agent(self.settings, drivers, boot, wall_us, dict(self.disk.records), outputs)
+        self._watch_clock()
         if self.connected:
             self.agent.connect()
 
@@ -133,18 +134,25 @@ class Machine(Device):
         return round((now_ms - self._started_ms) * self.drift)
 
     def receive(self, topic: str, payload: bytes, now_ms: int) -> None:
-        if not self.connected:
-            return
+        if self.connected:
+            self.agent.receive(topic, payload, self._tick_ms(now_ms))
+
+    def _watch_clock(self) -> None:
+        """A Pi sets its clock as a message comes, and a board in its next turn."""
         clock = self.agent.clock
-        clock.run_to(self._tick_ms(now_ms))
-        was_set, before_us = clock.is_set, clock.now_us
-        self.agent.receive(topic, payload, self._tick_ms(now_ms))
-        if delta_us := clock.now_us - before_us:
-            for sample in self.samples if not was_set else ():
-                if sample.stretch == self._stretch:
-                    sample.redated_us = delta_us
-                    self._just_redated.append(sample)
-            self._stretch += 1
+        correct = clock.correct
+
+        def watched(sent_us: int, echoed_tick_ms: int) -> int:
+            was_set = clock.is_set
+            if delta_us := correct(sent_us, echoed_tick_ms):
+                for sample in self.samples if not was_set else ():
+                    if sample.stretch == self._stretch:
+                        sample.redated_us = delta_us
+                        self._just_redated.append(sample)
+                self._stretch += 1
+            return delta_us
+
+        vars(clock)["correct"] = watched
 
     def take_turn(self, now_ms: int) -> int:
         self.agent.poll(self._tick_ms(now_ms))

@@ -8,7 +8,7 @@ from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.rollout import Rollout
 from wellhead.cloud.hub.runtime import Runtime
 from wellhead.edge.agent.actuators import Actuator
-from wellhead.edge.agent.core import Agent
+from wellhead.edge.agent.framer import Framer
 from wellhead.edge.agent.policy import Policy
 from wellhead.edge.engine.alarm import Alarm
 from wellhead.edge.engine.core import Engine
@@ -78,13 +78,12 @@ def keep_quiet_about_a_restored_alarm(patch):
 
 
 def say_nothing_of_a_restart(patch):
-    load = Agent._load
+    lose = Framer.lose
 
-    def silent(self, *arguments):
-        load(self, *arguments)
-        self.framer._gaps.clear()
+    def silent(self, reason, from_us, to_us, *about):
+        lose(self, reason, *((0, 0) if reason == "restart" else (from_us, to_us)), *about)
 
-    patch.setattr(Agent, "_load", silent)
+    patch.setattr(Framer, "lose", silent)
 
 
 def leave_late_events_uncounted(patch):
@@ -99,7 +98,7 @@ def give_the_fleet_an_event_twice(patch):
 
 # What each must be caught by, and the kinds of trouble that bring it out in a seed or two.
 PLANTED = {
-    ack_before_the_commit: ("no gap says why", "aggregator_is_killed|aggregators_disk"),
+    ack_before_the_commit: ("acknowledged are missing", "aggregator_is_killed|aggregators_disk"),
     take_a_frame_again: ("twice", "lost_and_repeated"),
     drop_frames_in_silence: ("no gap says why", "broker_restarts"),
     say_nothing_of_a_restart: ("no gap says why", "device_is_killed|device_is_cut_off"),

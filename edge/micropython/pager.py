@@ -35,7 +35,8 @@ class _Pager:
     def __init__(self, path: str) -> None:
         self._file = open(path, "rb")  # noqa: SIM115
         self._page: Any = None  # the one that is wanted
-        self._unswept_bytes = self._ticks = 0  # since the last collection; of the last page
+        self._unswept_bytes = 0  # since the last collection
+        self._ticks: Any = 0  # of the last page
         self._is_crowded = False
         self._loaded: dict[int, Any] = {}
         self.added: list[Any] = []  # each class that has been given a method, and then its name

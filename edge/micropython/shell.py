@@ -86,7 +86,9 @@ class Shell:
         saved = self._flash.load()
         boot = struct.unpack(">Q", os.urandom(8))[0] >> 1
         self._ticks = Ticks(time.ticks_ms)  # type: ignore[attr-defined, unused-ignore]
-        settings.steady_ms, settings.busy_ms = self._ticks.now_ms, time.ticks_ms
+        settings.steady_ms = self._ticks.now_ms
+        # These ticks wrap every 12 days, which only makes one read seem to have cost nothing.
+        settings.busy_ms = time.ticks_ms  # type: ignore[assignment, unused-ignore]
         settings.lost_state = "damaged" if self._flash.damaged else None
         self.agent = Agent(settings, drivers, boot, unix_us(), saved, outputs)
         self.agent.count("damaged_files", self._flash.damaged)

@@ -115,7 +115,7 @@ def test_a_server_that_comes_late_gives_null_and_a_fault_until_then(site):
     site.until(lambda: "cannot connect" in site.fault() and site.counters().get("restarts"))
     with serving(ModbusTcpServer, address=("127.0.0.1", port)):
         site.until(lambda: 25 in site.column("n") and not site.fault() and site.gaps)
-    assert site.column("n")[:3] == [None] * 3 and site.gaps[0].reason == "overrun"
+    assert site.column("n")[:3] == [None] * 3 and site.gaps[0].reason == "sensor"
 
 
 def test_a_late_reply_is_not_taken_for_the_next_one(site):

@@ -65,7 +65,7 @@ def test_it_is_reported_and_restarted_while_the_others_go_on(site, trouble, faul
     assert since_us == pytest.approx(last_us, abs=100_000)
     site.until(lambda: len(site.column("n")) > 2 and not site.fault() and site.gaps)
     module(site)["release"].set()
-    assert site.column("n")[:2] == [1, 3] and site.gaps[0].reason == "overrun"
+    assert site.column("n")[:2] == [1, 3] and site.gaps[0].reason == "sensor"
     ticks = site.column(policy="q")
     assert len(ticks) > 30 and ticks == list(range(len(ticks)))
 
@@ -125,7 +125,7 @@ def test_a_fault_that_lasts_until_the_agent_stops_is_still_a_gap(site):
     site.device.stop()
     site.device.save(site.device.unsaved())
     site.until(lambda: site.gaps)
-    assert site.gaps[0].reason == "overrun"
+    assert site.gaps[0].reason == "sensor"
 
 
 def test_stuck_threads_do_not_pile_up(site):

@@ -17,3 +17,10 @@ def board(micropython32, tmp_path):
     """With about the heap of a Pico W."""
     with Board(micropython32, tmp_path, 180) as board:
         yield board
+
+
+@pytest.fixture
+def roomy_board(micropython32, tmp_path):
+    """Its image keeps the source's names, so a test can reach inside it."""
+    with Board(micropython32, tmp_path, 400) as board:
+        yield board

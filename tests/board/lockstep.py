@@ -26,19 +26,17 @@ WIFI = '[wifi]\nssid = "shop"\npassword = "pä ss wörd"\n'
 _images = {}
 
 
-def image_for(target):
-    kind = target.architecture, target.is_small, target.is_paged
+def image_for(target, has_wifi):
+    kind = target.architecture, target.is_small, target.is_paged, target.is_cramped, has_wifi
     if kind not in _images:
-        _images[kind] = build_image(target)
+        _images[kind] = build_image(target, has_wifi)
     return _images[kind]
 
 
 class Board(Peer):
-    def __init__(self, interpreter, folder, heap_kb, hardware=True):
-        """Without `hardware` it starts as under `wellhead agent`: no Wi-Fi, pins or watchdog."""
+    def __init__(self, interpreter, folder, heap_kb):
         super().__init__()
-        self._hardware = hardware
-        self._interpreter, self.folder, self._heap_bytes = interpreter, folder, heap_kb << 10
+        self._interpreter, self.folder, self.heap_bytes = interpreter, folder, heap_kb << 10
         self._server = socket.create_server(("127.0.0.1", 0))
         self._server.setblocking(False)
         self.process = self.link = None
@@ -63,7 +61,7 @@ class Board(Peer):
     def flash(self, tables, wifi=WIFI):
         broker = f"mqtt://127.0.0.1:{self._server.getsockname()[1]}"
         config = read_board_config(device_file(self.folder, broker, wifi + tables))
-        target = probe(self._interpreter, self._heap_bytes)
+        target = probe(self._interpreter, self.heap_bytes)
         with mock.patch.object(install, "build_image", image_for):
             files = install.files_for(config, target, datetime(2024, 6, 1, tzinfo=UTC))
         compiler = Compiler(target, self.folder)
@@ -76,11 +74,9 @@ class Board(Peer):
         """`before` is Python that sets the hardware up."""
         self.heartbeat = None
         program = f"import machine, network, time; {before}; import main"
-        if not self._hardware:
-            program = "from wellhead.edge.micropython.shell import main; main('device.cbor')"
         with (self.folder / "board.log").open("a") as log:
             self.process = subprocess.Popen(
-                [self._interpreter, "-X", f"heapsize={self._heap_bytes}", "-c", program],
+                [self._interpreter, "-X", f"heapsize={self.heap_bytes}", "-c", program],
                 cwd=self.folder / "flash",
                 env=os.environ | {"MICROPYPATH": ":.frozen"},
                 stdin=subprocess.PIPE,

@@ -5,7 +5,6 @@ from itertools import pairwise
 import pytest
 
 from tests.edge.agent.bench import planned
-from wellhead.edge.flash.linking import SHELL
 
 ADC = '[streams.s]\ndriver = "adc"\npin = 26\nscale = 65535\nrate = {}\n'
 RELAY = '[outputs.relay]\ndriver = "gpio"\npin = 17\nsafe = false\ninvert = true\n'
@@ -21,20 +20,22 @@ def test_a_slow_adc_is_read_from_the_loop_on_time(board):
 
 
 def block_sizes(board, ms):
-    board.do(f"time.sizes = []; time.ours = modules[{SHELL!r}]; time.run = time.ours.run_block")
+    board.do("time.ours = modules['wellhead.edge.engine.core'].Engine")
+    board.do("time.sizes, time.push = [], time.ours.push_block")
     board.do(
-        "time.ours.run_block = lambda *a: time.sizes.append(len(a[2].samples)) or time.run(*a)"
+        "time.ours.push_block = lambda *a: time.sizes.append(len(a[2].samples)) or time.push(*a)"
     )
     board.run(ms, 500)
     return board.value("time.sizes")
 
 
-def test_kernels_get_long_blocks_and_a_new_rate_loses_none_of_them(board):
+def test_kernels_get_long_blocks_and_a_new_rate_loses_none_of_them(roomy_board):
+    board = roomy_board
     totals = "r = s at {} |> window 250 {{n: count(), low: min(value), high: max(value)}} |> store"
     board.start(ADC.format(10_000), totals.format("10kHz"))
     board.run(500)
     sizes = block_sizes(board, 3000)
-    assert max(sizes) >= 1000 and sum(sizes) / len(sizes) > 800
+    assert sum(sizes) / len(sizes) > 600  # a block waits for a third of the ring of 2,000
     assert {b[1] - a[1] for a, b in pairwise(board.results)} == {25_000}
     spans = {round((r["high"] - r["low"]) * 4095 / 65535) for r in board.records()}
     assert spans <= {249, 4095}  # the second where the ramp starts again
@@ -48,7 +49,8 @@ def test_kernels_get_long_blocks_and_a_new_rate_loses_none_of_them(board):
     ("stages", "longest_ms"),
     [("window 20 {v: max(value)} |> actuate relay = v > 0", 21), ("actuate relay = value > 0", 6)],
 )
-def test_an_output_does_not_wait_for_a_long_block(board, stages, longest_ms):
+def test_an_output_does_not_wait_for_a_long_block(roomy_board, stages, longest_ms):
+    board = roomy_board
     board.start(ADC.format(10_000) + RELAY, "r = s |> " + stages)
     board.run(200)
     assert longest_ms - 2 < max(block_sizes(board, 500)) / 10 <= longest_ms

@@ -102,7 +102,7 @@ def test_a_flashed_board_runs_a_policy_and_keeps_it_through_an_upgrade(
 
 
 def test_a_copy_that_reads_back_wrong_is_never_started(relay, file, monkeypatch):
-    monkeypatch.setattr(install, "build_image", lambda _: {"wellhead/a.mpy": bytes(30)})
+    monkeypatch.setattr(install, "build_image", lambda *_: {"wellhead/a.mpy": bytes(30)})
     relay.tamper = lambda data: data.replace(b"AAAAAAAA", b"AAAABAAA")
     done = flash_through(relay, file)
     assert done.exit_code == 2 and "wellhead/a.mpy reads back wrong" in done.stderr
@@ -110,7 +110,7 @@ def test_a_copy_that_reads_back_wrong_is_never_started(relay, file, monkeypatch)
 
 
 def test_a_board_flashed_as_another_device_drops_the_plans(relay, file, monkeypatch):
-    monkeypatch.setattr(install, "build_image", lambda _: {"wellhead/a.mpy": b"a"})
+    monkeypatch.setattr(install, "build_image", lambda *_: {"wellhead/a.mpy": b"a"})
     (relay.folder / "wellhead-state-00000000").mkdir(parents=True)
     (relay.folder / "wellhead-state-00000000/plan-1").write_text("theirs")
     (relay.folder / "notes.txt").write_text("mine")
@@ -140,7 +140,7 @@ def test_a_board_without_micropython_gets_advice(file, monkeypatch):
 def test_a_serial_link_needs_no_wifi_and_is_told_of_the_bridge(
     relay, tmp_path, monkeypatch, link, advice
 ):
-    monkeypatch.setattr(install, "build_image", lambda _: {"wellhead/a.mpy": b"a"})
+    monkeypatch.setattr(install, "build_image", lambda *_: {"wellhead/a.mpy": b"a"})
     relay.modules = tmp_path
     file = device_file(tmp_path, "mqtt://127.0.0.1", '[link]\nvia = "serial"\n' + link)
     done = flash_through(relay, file)
@@ -150,7 +150,7 @@ def test_a_serial_link_needs_no_wifi_and_is_told_of_the_bridge(
 
 @pytest.mark.parametrize("left", ["whole", "renaming", "half written"])
 def test_plans_of_an_earlier_release_are_upgraded(relay, file, monkeypatch, micropython, left):
-    monkeypatch.setattr(install, "build_image", lambda _: {"wellhead/a.mpy": b"a"})
+    monkeypatch.setattr(install, "build_image", lambda *_: {"wellhead/a.mpy": b"a"})
     (sample,) = ROOT.glob("tests/formats/v1/board.state/flash/plan-*")
     old = sample.read_bytes()
     new = upgraded(sample.name, old, probe(micropython, 400 << 10))

@@ -53,7 +53,7 @@ POLICIES = [
 
 @pytest.mark.parametrize(("interpreter", "word_bytes"), [("micropython32", 4), ("micropython", 8)])
 def test_no_plan_takes_more_than_its_bound(interpreter, word_bytes, tmp_path, request):
-    plans = [planned(text) for text, _, _ in POLICIES]
+    plans = [planned(text, float_bits=8 * word_bytes) for text, _, _ in POLICIES]
     jobs = [
         [cbor.dumps([fields["plan"], fields["values"]]), keys, events]
         for fields, (_, keys, events) in zip(plans, POLICIES, strict=True)
@@ -64,8 +64,8 @@ def test_no_plan_takes_more_than_its_bound(interpreter, word_bytes, tmp_path, re
     environment = os.environ | {"MICROPYPATH": stage_modules(tmp_path)}
     weights = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
     shares = {}
-    for (text, _, _), fields, weight in zip(POLICIES, plans, weights.split(), strict=True):
-        bound = memory_bytes(fields["plan"], word_bytes)
+    for (text, _, _), weight in zip(POLICIES, weights.split(), strict=True):
+        bound = memory_bytes(planned(text)["plan"], word_bytes)
         shares[text] = int(weight) / bound
         print(f"{shares[text]:.2f} {int(weight):7} of {bound:7}  {text[:90]!r}")
     assert {text: share for text, share in shares.items() if not 0.2 < share <= 1} == {}

@@ -135,14 +135,15 @@ def test_an_alarm_that_cleared_while_the_power_was_off_shows_cleared(board):
     board.until(lambda: board.column("active") == [True, False])
 
 
-def test_a_write_cut_at_every_byte_leaves_the_old_plan_or_the_new(board):
+def test_a_write_cut_at_every_byte_leaves_the_old_plan_or_the_new(roomy_board):
+    board = roomy_board
     board.start(COUNTER, "r = s |> map {old: 1} |> store")
     (path,) = board.state.glob("plan-*")
     old = path.read_bytes()
     board.push(planned("r = s |> map {new: 1} |> store"))
     new, flash = (
         path.read_bytes(),
-        f"modules['wellhead.edge.micropython.shell'].Flash('{path.parent}')",
+        f"modules['wellhead.edge.micropython.flash'].Flash('{path.parent}')",
     )
     for cut in range(len(new) + 1):
         path.write_bytes(old)

@@ -34,6 +34,7 @@ def check(port, folder, *targets):
 
 @pytest.mark.parametrize("port", ["rp2", "esp32"])
 def test_the_shell_and_its_drivers_call_only_what_the_port_has(port, tmp_path):
-    assert check(port, tmp_path, "--package", SHELL) == []
+    errors = check(port, tmp_path, "--package", SHELL)
+    assert not errors, "\n".join(errors)
     (wrong,) = check(port, tmp_path, "--command", "import machine; machine.WDT(timeout_ms=1)")
     assert 'Unexpected keyword argument "timeout_ms"' in wrong

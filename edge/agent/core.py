@@ -184,7 +184,7 @@ class Agent:
         """Until the end of the next turn, so that a plan takes one stretch of it."""
         if not self._is_packing:
             self._is_packing = True
-            heap.drop_pages()
+            heap.drop_pages(True)
             heap.pack(True)
 
     def enforce(self, tick_ms: int) -> None:

@@ -19,10 +19,10 @@ def pack(on: bool) -> None:
         gc.threshold(max(gc.mem_free() // 6, 4096) if on else -1)  # type: ignore[attr-defined, unused-ignore]
 
 
-def drop_pages() -> None:
+def drop_pages(keep_spare: bool = False) -> None:
     """Let go of the code that a small board has loaded from flash, and can load again."""
     try:
-        _drop_pages()  # type: ignore[name-defined]
+        _drop_pages(keep_spare)  # type: ignore[name-defined]
     except NameError:  # a built-in that only a paged image has
         pass
 

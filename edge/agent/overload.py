@@ -86,7 +86,7 @@ class Overload:
         return True
 
     def _pause(self, policy: "Policy", rule: str) -> None:
-        if policy.engine is not self._engines[policy]:
+        if policy.engine is not self._engines.get(policy, self):
             return
         pause_ms = min(2 * policy.pauses_ms.get(rule, 0) or _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS)
         reason = "it cannot keep up with its samples, and is paused"

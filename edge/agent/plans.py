@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from wellhead.edge.agent.core import Agent
 
 _PROMPT_WRITES = 4
+_MOST_LACKS, _CALM_MS = 5, 2000  # so many turns without heap, and no such calm between them
 _FIRST_PAUSE_MS = 1000
 _LONGEST_PAUSE_MS = 300_000
+_FORGIVEN_MS = 30_000  # once a plan has run this long, its next pause is the shortest again
 
 
 class Plans:
@@ -34,6 +36,7 @@ class Plans:
         self.policies: dict[str, Policy] = {}
         self.generation = 0
         self._flash_ms = -_PROMPT_WRITES * agent.settings.flash_ms  # when alarms may be saved
+        self._lacks = self._lack_ms = 0
         self.unsaved: dict[str, list[bytes] | None] = {}
 
     def obey(self, message: "dict[str, Any]") -> None:
@@ -43,6 +46,7 @@ class Plans:
         if generation <= policy.heard:
             raise Refused("superseded", "a later generation has been seen")
         policy.heard, policy.removed_ms = generation, None
+        state = policy.waiting and policy.waiting[1]
         policy.waiting, policy.pause_ms = None, 0
         self.generation = max(self.generation, generation)
         try:
@@ -50,7 +54,7 @@ class Plans:
                 self._remove(policy)
                 return
             if message["type"] == "plan":
-                self._install(policy, message)
+                self._install(policy, message, state)
             elif policy.engine and message["digest"] == policy.digest:
                 self._set_values(policy, message)
             else:
@@ -58,7 +62,7 @@ class Plans:
                 return
             policy.generation, policy.refused = generation, None
         except Exception as error:  # a plan is outside data, and may be wrong in any way
-            self._refuse(policy, message, error, None)
+            self._refuse(policy, message, error, state)
 
     def try_again(self, policy: Policy) -> None:
         """Start what has waited long enough."""
@@ -73,6 +77,8 @@ class Plans:
         """Start the plan that is waiting."""
         (message, state), policy.waiting = policy.waiting, None
         try:
+            if not (policy.engine or message.get("plan")):  # it has stopped since these values came
+                message = dict(message, type="plan", plan=policy.order["plan"])
             if message.get("plan"):
                 self._install(policy, message, state)
             else:
@@ -83,11 +89,33 @@ class Plans:
             policy.generation, policy.refused = message["generation"], None
 
     def stopped(self, policy: Policy, error: Exception) -> None:
+        if shortage(error) and policy.order:
+            message = policy.waiting[0] if policy.waiting else policy.order
+            self._wait(policy, error, (message, policy.alarms))
         framer = self._agent.framer
         about = {"policy": policy.name, "detail": policy.failed}
         framer.open_gap(policy.name, "failed", framer.progress_us, framer.progress_us, about)
-        if shortage(error) and policy.order:
-            self._wait(policy, error, policy.waiting or (policy.order, None))
+
+    def make_room(self) -> None:
+        """A turn has found no heap. If that goes on, the largest policy stops for a while.
+
+        Otherwise it could keep every heartbeat from being made, and so its own removal away.
+        """
+        agent = self._agent
+        heap.drop_pages()
+        tick_ms = agent.clock.tick_ms
+        self._lacks = self._lacks + 1 if tick_ms < self._lack_ms + _CALM_MS else 1
+        self._lack_ms, agent.has_news, largest = tick_ms, True, None
+        for policy in self.policies.values() if self._lacks >= _MOST_LACKS else ():
+            if policy.engine and not (largest and largest.memory_bytes > policy.memory_bytes):
+                largest = policy
+        try:
+            agent.count("out_of_heap")
+            if largest:
+                self._lacks = 0
+                largest.fail(MemoryError())
+        except MemoryError:
+            pass  # the next turn comes here again
 
     def resume(self, policy: Policy, rule: str) -> None:
         """Give a rule that was too slow another try."""
@@ -105,8 +133,10 @@ class Plans:
         """Lack of room is no fault of the plan's, and may pass."""
         heap.drop_pages()
         self._agent.count("out_of_" + str(shortage(error)))
-        policy.pause_ms = min(2 * policy.pause_ms or _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS)
-        policy.waiting, policy.retry_ms = waiting, self._agent.clock.tick_ms + policy.pause_ms
+        tick_ms = self._agent.clock.tick_ms
+        before_ms = policy.pause_ms if tick_ms < policy.retry_ms + _FORGIVEN_MS else 0
+        policy.pause_ms = min(2 * before_ms or _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS)
+        policy.waiting, policy.retry_ms = waiting, tick_ms + policy.pause_ms
 
     def _find(self, name: str) -> Policy:
         policies = self.policies
@@ -124,7 +154,7 @@ class Plans:
     def _refuse(self, policy: Policy, message: "Any", error: Exception, state: "Any") -> None:
         if shortage(error):
             reason = explained(error)
-            self._wait(policy, error, (message, state))
+            self._wait(policy, error, (message, state or policy.alarms))
         else:
             reason = str(error) if isinstance(error, PlanError) else "a bad plan: " + repr(error)
             self._agent.count("refused_plans")
@@ -347,6 +377,7 @@ class Plans:
         """Add what has changed in each state: on a board, only in those of alarms."""
         for policy in self.policies.values():
             if 0 < policy.save_ms <= self._agent.clock.tick_ms and policy.order:
+                policy.save_ms += 5 * _FIRST_PAUSE_MS  # should it find no heap
                 self._save_plan(policy, policy.order)
             try:
                 if not self._settings.board:
@@ -362,7 +393,7 @@ class Plans:
     def _forget_state(self, policy: Policy) -> None:
         if policy.state_print:
             self.unsaved[saves.name_of("state", policy.name)] = None
-        policy.state_print = ""
+        policy.state_print, policy.alarms = "", None
 
     def _save_alarms(self, policy: Policy) -> None:
         """At once, unless they keep changing. Then no state is saved, rather than an old one."""
@@ -377,4 +408,4 @@ class Plans:
             record = saves.encode({"state": state, "print": state_print})
             self.unsaved[saves.name_of("state", policy.name)] = record
             self._flash_ms = max(self._flash_ms, tick_ms - _PROMPT_WRITES * pause_ms) + pause_ms
-        policy.state_print = state_print
+        policy.state_print, policy.alarms = state_print, state if state_print else None

@@ -45,6 +45,7 @@ class Policy:
         self._digests: Any = (None, None)
         self.plan_print = self.values_print = self.state_print = ""
         self.saved_changes = 0
+        self.alarms: Any = None  # their state as a board last saved it, to start again with
         self.memory_bytes = 0
         self.leases: dict[str, Any] = {}  # gate id: (activation, the tick it runs from)
         self._lease_stamp = (0, 0)

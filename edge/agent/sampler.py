@@ -168,10 +168,13 @@ class Sampler:
         if not count:
             return 1
         began_ms, heard_us = busy_ms() if busy_ms else 0, health.heard_us
-        if health.fault or not health.proven:  # what was due before this rests on older samples
-            for policy in stream.readers:
-                policy.call("advance", samples.time(0) if is_block else samples[0][0])
-        health.saw(samples)
+        try:
+            if health.fault or not health.proven:  # what was due before this rests on older samples
+                for policy in stream.readers:
+                    policy.call("advance", samples.time(0) if is_block else samples[0][0])
+            health.saw(samples)
+        except MemoryError:  # the rules may still have room, and they report it if not
+            pass
         if self.overload:
             self.overload.begin()
         for policy in stream.readers:

@@ -20,7 +20,7 @@ _RESIDENT = {
     "edge.agent.outbox": "to_send",
     "edge.agent.packer": "expect take close",
     "edge.agent.payload": "__init__",
-    "edge.agent.plans": "save_states stopped _wait",
+    "edge.agent.plans": "save_states stopped make_room _wait",
     "edge.agent.policy": "call demands fail explained",
     "edge.agent.publisher": "advance take due_us has_room finish",
     "edge.agent.sampler": "adjust run_to wake_us _due _feed _read _weigh _turn_ends",

@@ -91,6 +91,9 @@ def rename_globals(trees: list[ast.Module], outside: set[str]) -> None:
         elif isinstance(node, ast.Import | ast.ImportFrom):
             is_ours = getattr(node, "module", None) and str(node.module).startswith("wellhead.")  # type: ignore[union-attr]
             pinned.update(() if is_ours else (alias.name for alias in node.names))
+    for tree in trees:  # it may take in another module's names, which could be among the words
+        if any(getattr(node, "id", "") == "globals" for node in walk(tree)):
+            pinned |= _top_names(tree)
     defined = [name for tree in trees for name in sorted(_top_names(tree, imports=False))]
     names = [name for name in dict.fromkeys(defined) if name not in pinned and name[:2] != "__"]
     joined = _top_names(trees[0])

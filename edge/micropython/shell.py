@@ -145,9 +145,7 @@ class Shell:
                     if feed:  # last, so that a loop whose every turn fails restarts the board
                         feed()
                 except MemoryError:
-                    heap.drop_pages()
-                    gc.collect()
-                    agent.count("out_of_heap")
+                    agent.plans.make_room()
                     self.news.say("heap", "the board ran out of heap. It goes on.")
                 except RuntimeError as error:
                     if "recursion" not in str(error):

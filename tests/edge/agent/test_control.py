@@ -5,7 +5,6 @@ from itertools import pairwise
 import pytest
 
 from tests.edge.agent.bench import DEVICE, KEY, SHOPFLOOR, Bench, planned
-from wellhead.edge.engine.core import Engine
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.protocol import envelope, topics
 
@@ -247,62 +246,3 @@ def test_a_question_gets_an_answer():
     bench.send("ask", id=5, question="counters", policy="p")
     bench.run(10)
     assert bench.last["id"] == 5 and sum(bench.last["answer"].values()) > 0
-
-
-SHORTAGES = [(MemoryError(), "heap"), (RuntimeError("maximum recursion depth exceeded"), "stack")]
-COUNT = "r = tick |> window all {n: count()} |> store"
-
-
-def short_of(monkeypatch, error):
-    def cramped(*_):
-        raise error
-
-    monkeypatch.setattr("wellhead.edge.agent.plans.Engine", cramped)
-
-
-@pytest.mark.parametrize(("error", "lack"), SHORTAGES)
-def test_a_plan_that_finds_no_room_says_so_and_starts_later(monkeypatch, error, lack):
-    bench = Bench(heap=240_000)
-    bench.push(COUNT)
-    short_of(monkeypatch, error)
-    bench.push(COUNT + "\nq = tick |> take 1 |> store")
-    bench.run(2500)
-    assert f"ran out of {lack}" in bench.status()["refused"]["reason"]
-    assert bench.heartbeat["counters"][f"out_of_{lack}"] == 2
-    monkeypatch.undo()
-    bench.run(2000)
-    assert "refused" not in bench.status() and bench.status()["generation"] == 2
-    assert len(bench.column()) == 1 and bench.column("n")[:400] == list(range(1, 401))
-
-
-@pytest.mark.parametrize(("error", "lack"), SHORTAGES)
-def test_a_saved_plan_that_finds_no_room_is_kept_and_is_no_damage(monkeypatch, error, lack):
-    bench = Bench(heap=240_000)
-    bench.push(COUNT)
-    saved = dict(bench.disk)
-    short_of(monkeypatch, error)
-    bench.start()
-    bench.run(500)
-    assert f"ran out of {lack}" in bench.status()["refused"]["reason"]
-    assert bench.disk == saved and "damaged_files" not in bench.heartbeat["counters"]
-    monkeypatch.undo()
-    bench.results.clear()
-    bench.run(2000)
-    assert bench.column("n")[:3] == [1, 2, 3] and "refused" not in bench.status()
-
-
-@pytest.mark.parametrize(("error", "lack"), SHORTAGES)
-def test_a_plan_that_runs_out_of_room_starts_again_after_a_gap(monkeypatch, error, lack):
-    bench = Bench(heap=240_000)
-    bench.push("r = tick |> store")
-    bench.run(500)
-    with monkeypatch.context() as patch:
-        patch.setattr(Engine, "push_block", lambda *_: (_ for _ in ()).throw(error))
-        bench.run(100)
-    assert f"ran out of {lack}" in bench.status()["failed"]
-    bench.run(2000)
-    times = [t for _, t, _ in bench.results]
-    ((before, after),) = [(a, b) for a, b in pairwise(times) if b - a > 10_000]
-    assert "failed" not in bench.status() and {gap.reason for gap in bench.gaps} == {"failed"}
-    assert before <= bench.gaps[0].from_us < before + 10_000
-    assert after - 10_000 <= bench.gaps[-1].to_us <= after

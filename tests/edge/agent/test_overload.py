@@ -55,7 +55,7 @@ def test_the_costly_rule_alone_is_paused_and_says_so(heavy, policy):
     machine.work(7000)
     assert list(machine.status(policy)["slow"]) == ["heavy"]
     assert [gap.reason for gap in machine.gaps] == ["slow"]
-    values = machine.column()[1:]
+    values = machine.column()[2:]  # the counter starts anew at its new rate
     assert len(values) > 60 and values == list(range(values[0], values[-1] + 1, 100))
     assert max(machine.turns_ms) < 100
 
@@ -82,3 +82,13 @@ def test_a_costly_rule_that_keeps_up_goes_on(rule):
     machine.push(f"r = tick |> {rule} |> store")
     machine.work(40_000)
     assert machine.gaps == [] and machine.spent_ms > 15_000
+
+
+def test_a_costly_policy_may_arrive_while_another_is_being_weighed():
+    machine = Machine()
+    machine.push("heavy = tick |> map {x: spend(1.1)} |> filter x < 0 |> store")
+    machine.work(300)
+    assert machine.agent.sampler.overload
+    machine.push("worse = tick |> map {x: spend(5)} |> filter x < 0 |> store", "q")
+    machine.work(7000)
+    assert list(machine.status("q")["slow"]) == ["worse"]

@@ -40,9 +40,7 @@ def check(plan: "Any") -> None:
     if type(plan) is not dict or type(plan.get("format")) is not int:
         raise PlanError("this is not a plan")
     if ON_BOARD and plan["format"] == FORMAT:
-        raise PlanError(
-            "the plan is not lowered: upgrade the aggregator, then push again"
-        )
+        raise PlanError("the plan is not lowered: upgrade the aggregator, then push again")
     if plan["format"] not in (FORMAT, LOWERED):
         raise PlanError(f"the plan has format {plan['format']}; this agent reads up to {LOWERED}")
     for name, kind in _SHAPE:

@@ -1,4 +1,4 @@
-"""Gaps that arise here: a policy has stopped, or a window closed before all its events came."""
+"""Gaps that arise here: a policy has stopped, or events came late or were dropped at a bound."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -11,7 +11,11 @@ from wellhead.cloud.storage.store import EVERY_DEVICE
 if TYPE_CHECKING:
     from wellhead.cloud.aggregator.ledger import Ledger
 
-LATE, STOPPED = "late", "policy stopped"
+LATE, BOUND, STOPPED = "late", "bound", "policy stopped"
+_DETAILS = {
+    LATE: "its events came after these windows had closed",
+    BOUND: "events were dropped at a bound of the aggregator",
+}
 
 
 class Shortfalls:
@@ -43,7 +47,9 @@ class Shortfalls:
         name = deployment.name
         device = self._ledger.devices.get(late.device) if type(late.device) is str else None
         before = self._ledger.standings.of(device.name).late if device else {}
-        gap = before.get(f"{name}.{late.rule}")
+        reason = BOUND if late.is_dropped else LATE
+        key = f"{name}.{late.rule}" + " bound" * late.is_dropped
+        gap = before.get(key)
         if gap and late.from_us <= gap.to_t and late.to_us >= gap.from_t:
             longer = gap._replace(
                 from_t=min(gap.from_t, late.from_us), to_t=max(gap.to_t, late.to_us)
@@ -54,28 +60,26 @@ class Shortfalls:
         else:
             hubs = deployment.hub.versions.values() if deployment.hub else ()
             rules = sorted({rule for each in hubs for rule in each.lineages.after(late.rule)})
-            detail = "its events came after these windows had closed"
+            detail = _DETAILS[reason]
             owner = device.name if device else EVERY_DEVICE
-            gap = Gap(owner, name, late.from_us, late.to_us, None, LATE, {name: rules}, detail)
+            gap = Gap(owner, name, late.from_us, late.to_us, None, reason, {name: rules}, detail)
             # Those of no one device are kept to one for each window.
-            gap = gap._replace(
-                mark=self._ledger.losses.mark() if device else f"{name}.{late.rule} {late.to_us}"
-            )
+            gap = gap._replace(mark=self._ledger.losses.mark() if device else f"{key} {late.to_us}")
             if device:
-                self._ledger.losses.count(device, LATE)
-        before[f"{name}.{late.rule}"] = gap
+                self._ledger.losses.count(device, reason)
+        before[key] = gap
         self._ledger.outcome.gaps.append(gap)
 
 
 def _joined(events: Iterable[Late]) -> list[Late]:
     """Those of one device and rule that touch, as one."""
     found: list[Late] = []
-    last: dict[tuple[str, str], int] = {}
+    last: dict[tuple[str, str, bool], int] = {}
     for late in events:
-        index = last.get((str(late.device), late.rule))
+        index = last.get(key := (str(late.device), late.rule, late.is_dropped))
         if index is not None and found[index].from_us <= late.from_us <= found[index].to_us:
             found[index] = found[index]._replace(to_us=max(found[index].to_us, late.to_us))
         else:
-            last[str(late.device), late.rule] = len(found)
+            last[key] = len(found)
             found.append(late)
     return found

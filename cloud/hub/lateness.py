@@ -11,6 +11,7 @@ class Late(NamedTuple):
     rule: str
     from_us: int
     to_us: int
+    is_dropped: bool = False  # it came in time, and was dropped at a bound
 
 
 def closed_span(

@@ -268,6 +268,15 @@ class Runtime(Engine):
             span = closed_span(piece.spec, self.program.amount, t, lane.now) or (t, t)
             self.late.append(Late(device, piece.rule, *span))
 
+    def lose(self, rule: str, since_us: int) -> None:
+        """In whole seconds, or minutes if of no one device, so that a flood makes few gaps."""
+        device = self._sender if self.lane.kind == "device" else None
+        unit_us, now = 1_000_000 if device else 60_000_000, self.lane.now
+        if self.sources is not None and since_us > -NEVER:
+            span = since_us - since_us % unit_us, now - now % unit_us + unit_us
+            if (found := Late(device, rule, *span, True)) not in self.late[-8:]:
+                self.late.append(found)
+
     def note_handed_late(self, handed: Handed, mark: int, device: str | None) -> None:
         """The cluster has been told that nothing more would come up to `mark`."""
         for piece in (self.policy.cluster_plan or {}).get("pieces", ()):

@@ -26,7 +26,10 @@ from wellhead.protocol import topics
 from wellhead.protocol.cbor import dump_pieces
 from wellhead.protocol.envelope import Refused, seal_pieces
 from wellhead.protocol.plan import LOWERED
-from wellhead.protocol.platform import NARROW
+from wellhead.protocol.platform import NARROW, ON_BOARD
+
+if not ON_BOARD:
+    from wellhead.edge.agent import journal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -106,6 +109,8 @@ class Agent:
                 raise
             except ValueError:
                 self.count("damaged_files")
+                if not ON_BOARD and name.startswith("events-"):
+                    records[name] = {}  # so that the others are not replayed without it
         return records
 
     def _load(self, records: "dict[str, Any]", stopped_us: "int | None") -> None:
@@ -113,6 +118,8 @@ class Agent:
         for name in sorted(records):
             if name.startswith("plan-"):
                 self.plans.load(name, records)
+        if not ON_BOARD and not self.settings.board:
+            journal.forget_orphans(records, self.plans.unsaved)
         if self.actuators:
             self.actuators.restore(records.get("clock", {}).get("outputs") or {})
         if self.settings.lost_state or "damaged_files" in self.counters:
@@ -253,6 +260,8 @@ class Agent:
         sampler.run_to(clock.now_us)
         for policy in self.policies.values():
             policy.call("advance", sampler.progress_us)
+            if policy.lost:
+                self.framer.tell_drops(policy, sampler.progress_us)
         self.framer.progress_us = sampler.progress_us
         self.publisher.advance(sampler.progress_us)
         # Where every stream waits for a long block, a turn for the link's sake need not read any.

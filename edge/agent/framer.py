@@ -89,6 +89,17 @@ class Framer:
             self.lose(reason, from_us, max(t, from_us), about)
             self.has_news = True
 
+    def tell_drops(self, policy: "Policy", t: int, quiet_us: int = 5_000_000) -> None:
+        """A rule's drops at a bound are one gap, which ends at the last once it has been quiet."""
+        for rule, span in list(policy.lost.items()):
+            key = policy.name, rule, "bound"
+            if span[1] is None:
+                span[1], detail = t, "events were dropped at a bound"
+                about = {"policy": policy.name, "rules": [rule], "detail": detail}
+                self.open_gap(key, "bound", min(span[0], t), t, about)
+            if abs(t - span[1]) >= quiet_us:
+                self.close_gap(key, min(t, policy.lost.pop(rule)[1]))
+
     def has_open_gaps(self) -> bool:
         return bool(self._open)
 

@@ -1,5 +1,8 @@
 """Whether a stream is good, or failing and since when. A failure is also an open gap."""
 
+from wellhead.edge.engine.values import NEVER, spelled
+from wellhead.protocol.platform import ON_BOARD
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -10,6 +13,15 @@ if TYPE_CHECKING:
 ONLY_NULL = "it gives only null"
 _NULL_US = 1_000_000  # a shorter run of nulls is a glitch
 _SILENT_US = 2_000_000  # or three periods
+_HOLE_US = 250_000  # or two and a half periods; a shorter wait between readings is jitter
+_TYPES: "dict[str, Any]" = {  # that surely fit each declared type
+    "int": (int,),
+    "float": (int, float),
+    "text": (str, int, float),
+    "bool": (bool,),
+    "list": (list, tuple),
+    "record": (dict,),
+}
 _ALL = ""  # in the place of a field
 
 
@@ -21,52 +33,99 @@ class Health:
         self.dead: list[str] | None = None  # the fields that fail, if not all do
         self.since_us = 0
         self.proven = False  # it has given a value since it was started, or last failed
-        self._fields: Any = None  # those that rules read; None while no rule runs
-        self.heard_us = self._patience_us = 0
+        # Those that rules read, each with its declared type or None. None while no rule runs.
+        self._fields: Any = None
+        self._is_whole = False  # a rule passes on the other fields
+        self.heard_us = self._patience_us = self._hole_us = self._told_us = 0
         self._nulls: dict[str, int] = {}  # each field that is null now, and since when
 
-    def watch(self, t: int, fields: "list[str] | None", rates_uhz: "list[int] | None") -> None:
+    def watch(self, t: int, fields: "Any", wanted: "Any") -> None:
+        """`wanted` is the rates and the fields that the driver is started with."""
         if fields is None or self._fields is None:
             self.heard_us, self._nulls, self.proven, self.error = t, {}, False, None
-        self._fields = fields
-        hertz = self._driver.rate
-        if hertz and rates_uhz:
-            hertz = min(hertz, max(rates_uhz) / 1_000_000)
+        for name, since_us in list(self._nulls.items()):
+            if name in fields:
+                self._nulls[name] = min(since_us, t)
+            elif name in self._fields:
+                del self._nulls[name]
+        self._fields, self._is_whole = fields, wanted and wanted[1] is None
+        hertz, hole_us = self._driver.rate, self._hole_us
+        if hertz and wanted and wanted[0]:
+            hertz = min(hertz, max(wanted[0]) / 1_000_000)
         self._patience_us = max(_SILENT_US, int(3_000_000 / hertz)) if hertz else 0
-        if not self.fault:  # the last event may be old only because the rules were slower
-            self.heard_us = max(self.heard_us, t - _NULL_US)
+        self._hole_us = max(_HOLE_US, int(2_500_000 / hertz)) if hertz else 0
+        if not self.fault and self._hole_us < hole_us:  # the rules were slower
+            self.heard_us = max(self.heard_us, t)
 
     def saw(self, samples: "Any") -> None:
-        """A Block, or (times, records). Only where the last is null are the others looked at."""
-        self.error = None
+        """A Block, or (times, records). Only where the last is amiss are the others looked at."""
+        self.error, before_us = None, self.heard_us
         if type(samples) is tuple:
-            self.heard_us = samples[0][-1]
-            last = samples[1][-1].values()
+            self.heard_us, last = samples[0][-1], samples[1][-1]
+            if 0 < self._hole_us < self.heard_us - before_us:
+                self._find_holes(before_us, samples[0])
         else:
             self.heard_us = samples.time(len(samples.samples) - 1)
-            last = (samples.samples[-1],)
-        for value in last:
+            last = {samples.field: samples.samples[-1]}
+            if not ON_BOARD and self._hole_us:  # a board's drivers of blocks tell of their own
+                self._find_holes(before_us, [samples.time(0)])
+        is_odd = self._nulls or self.fault
+        for value in last.values():
             if value is None or (isinstance(value, float) and value - value):
-                break
+                is_odd = True
+        for name, kind in self._fields.items():
+            if kind and type(last[name]) not in _TYPES[kind] if name in last else self._hole_us:
+                is_odd = True
+        if is_odd:
+            self._look_closely(samples)
         else:
-            if not (self._nulls or self.fault):
-                self.proven = True
-                return
-        self._look_closely(samples)
+            self.proven = True
+
+    def _find_holes(self, before_us: int, times: "Any") -> None:
+        """Those too short to have been a failure, of which the driver has said nothing."""
+        if self.proven and not self._driver.lost and self._told_us <= before_us:
+            for t in times:
+                if t - before_us > self._hole_us:
+                    self._framer.lose("sensor", before_us + 1, t, {"stream": self._stream})
+                before_us = t
+
+    def overran(self) -> None:
+        """Takes the driver's own word of samples that are missing."""
+        lost: Any = self._driver.lost
+        self._driver.lost, self._told_us = None, lost[1]
+        self._framer.lose("overrun", lost[0], lost[1], {"stream": self._stream})
+
+    def _is_null(self, name: str, value: "Any") -> bool:
+        """To a rule, which sees a value of another type than the declared one as null."""
+        kind = self._fields.get(name)
+        if kind == "int" or kind == "float":
+            value = spelled(value) if type(value) is str else value
+            if isinstance(value, float) and not value - value:
+                return kind == "int" and bool(value % 1) and name not in self._driver.units
+            return type(value) is not int and not hasattr(value, "e7")
+        if value is None or (isinstance(value, float) and value - value):
+            return True
+        return bool(kind) and type(value) not in _TYPES[kind] and not hasattr(value, "e7")
 
     def _look_closely(self, samples: "Any") -> None:
         if type(samples) is not tuple:
             indexes = range(len(samples.samples))
             samples = map(samples.time, indexes), map(samples.record, indexes)
-        nulls = self._nulls
+        nulls, fields = self._nulls, self._fields
         for t, record in zip(samples[0], samples[1]):
             count = len(record) - 1  # less the device
             for name, value in record.items():
-                if value is None or (isinstance(value, float) and value - value):
-                    nulls[name] = nulls.get(name, t)
+                if self._is_null(name, value):
                     count -= 1
+                    # One that is only passed on, and has never had a value, has lost nothing.
+                    is_missed = name in fields or (self._is_whole and self.proven)
+                    nulls[name] = nulls.get(name, t if is_missed else NEVER)
                 elif name in nulls:
                     del nulls[name]
+            # With no rate, each field may be silent for any time, as those of a CAN bus are.
+            for name in fields if self._hole_us else ():
+                if name not in record:
+                    nulls[name] = nulls.get(name, t)
             if len(record) > 1 and not count:
                 nulls[_ALL] = nulls.get(_ALL, t)
             else:
@@ -74,7 +133,7 @@ class Health:
                 self.proven = True
             if self.fault:
                 self.judge(t)
-        for name in [name for name in nulls if name and name not in self._fields]:
+        for name in [name for name in nulls if name and not (self._is_whole or name in fields)]:
             del nulls[name]
 
     def judge(self, t: int) -> None:
@@ -99,8 +158,11 @@ class Health:
             )
         else:
             # Nulls that came with a fault are no glitch, so the fault lasts until they end.
-            lasting = 0 if self.fault else _NULL_US
-            dead = sorted([name for name, at in self._nulls.items() if t - at >= lasting])
+            known = self.dead if self.fault is ONLY_NULL and self.dead else self._nulls
+            dead = []
+            for name, at in sorted(self._nulls.items()):
+                if t - at >= (0 if self.fault and name in known else _NULL_US):
+                    dead.append(name)
             if dead:
                 fault, since_us = ONLY_NULL, min([self._nulls[name] for name in dead]) - 1
         self._change(
@@ -129,5 +191,6 @@ class Health:
     def shift(self, delta_us: int) -> None:
         self.heard_us += delta_us
         self.since_us += delta_us
+        self._told_us += delta_us
         for name in self._nulls:
             self._nulls[name] += delta_us

@@ -5,6 +5,7 @@ time. A large one is written now and then, and in between only the events that i
 Those are given to it again at a start. Once they come to as much as the state, it is written anew.
 """
 
+from collections.abc import Callable
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,10 @@ from wellhead.edge.agent import saves
 from wellhead.edge.engine.block import Block
 from wellhead.edge.engine.values import clean
 from wellhead.protocol import cbor
+from wellhead.protocol.lineage import annotated
 
 if TYPE_CHECKING:
+    from wellhead.edge.agent.core import Agent
     from wellhead.edge.agent.policy import Policy
     from wellhead.edge.engine.core import Engine
 
@@ -97,7 +100,34 @@ def forget(policy: "Policy", changes: Changes) -> None:
     policy.journal, policy.journaled = None, 0
 
 
-def replayed(policy: "Policy", engine: "Engine", state: Any, records: dict[str, Any]) -> Any:
+def start(
+    agent: "Agent", policy: "Policy", records: dict[str, Any], build: Callable[..., "Engine"]
+) -> None:
+    """Starts a saved plan. If it is refused, its state stays on disk for a later start."""
+    plans, (record, state) = agent.plans, policy.waiting
+    policy.journaled = _count_saved(policy.name, records)
+    if policy.journaled and state:
+        try:
+            quiet = build(annotated(record["plan"]), lambda *_: lambda *_: None, record["values"])
+        except Exception as error:
+            policy.waiting = None
+            plans.refuse(policy, record, error, None)
+        else:
+            try:
+                policy.waiting = record, _replayed(policy, quiet, state, records)
+            except Exception:  # a state that lacks some of its events would repeat results
+                policy.waiting, policy.state_print = (record, None), ""
+                plans.unsaved[saves.name_of("state", policy.name)] = None
+                forget(policy, plans.unsaved)
+                agent.counters.setdefault("damaged_files", 1)
+    if policy.waiting:
+        plans.retry(policy)
+    if policy.refused:
+        t, about = agent.clock.now_us, {"policy": policy.name, "detail": policy.refused["reason"]}
+        agent.framer.open_gap(policy.name, "failed", t, t, about)
+
+
+def _replayed(policy: "Policy", engine: "Engine", state: Any, records: dict[str, Any]) -> Any:
     """The saved state after the saved events. `engine` is one whose results go nowhere."""
     engine.restore(state)
     for number in range(policy.journaled):
@@ -113,11 +143,17 @@ def replayed(policy: "Policy", engine: "Engine", state: Any, records: dict[str, 
     return engine.snapshot()
 
 
-def count_saved(name: str, records: dict[str, Any]) -> int:
-    count = 0
-    while _name(name, count) in records:
-        count += 1
-    return count
+def forget_orphans(records: dict[str, Any], changes: Changes) -> None:
+    """What a damaged plan left would be mixed with the state of the next one of its name."""
+    for name in records:
+        if name.startswith(("state-", "events-")) and "plan-" + name.split("-")[1] not in records:
+            changes[name] = None
+
+
+def _count_saved(policy: str, records: dict[str, Any]) -> int:
+    prefix = _name(policy, 0)[:-1]
+    numbers = [int(name[len(prefix) :]) for name in records if name.startswith(prefix)]
+    return max(numbers, default=-1) + 1
 
 
 def _name(policy: str, number: int) -> str:

@@ -14,6 +14,7 @@ from wellhead.protocol.platform import ON_BOARD, shortage
 if not ON_BOARD:
     from wellhead.edge.agent import journal
     from wellhead.edge.agent.compact import compact
+    from wellhead.protocol.kinds import with_kinds
     from wellhead.protocol.lineage import annotated
 
 TYPE_CHECKING = False
@@ -62,7 +63,7 @@ class Plans:
                 return
             policy.generation, policy.refused = generation, None
         except Exception as error:  # a plan is outside data, and may be wrong in any way
-            self._refuse(policy, message, error, state)
+            self.refuse(policy, message, error, state)
 
     def try_again(self, policy: Policy) -> None:
         """Start what has waited long enough."""
@@ -84,7 +85,7 @@ class Plans:
             else:
                 self._set_values(policy, message)
         except Exception as error:
-            self._refuse(policy, message, error, state)
+            self.refuse(policy, message, error, state)
         else:
             policy.generation, policy.refused = message["generation"], None
 
@@ -151,7 +152,7 @@ class Plans:
             policies[name] = Policy(name, self.stopped)
         return policies[name]
 
-    def _refuse(self, policy: Policy, message: "Any", error: Exception, state: "Any") -> None:
+    def refuse(self, policy: Policy, message: "Any", error: Exception, state: "Any") -> None:
         if shortage(error):
             reason = explained(error)
             self._wait(policy, error, (message, state or policy.alarms))
@@ -261,6 +262,7 @@ class Plans:
         try:
             policy.order = cbor.loads(b"".join(packed))
             policy.engine = self._compile(policy, policy.order["plan"], policy.order["values"])
+            policy.engine.lost = policy.lost
             policy.call("inherit", old)
         except Exception as error:  # the new plan, which is tried again, will take its place
             policy.fail(error)
@@ -276,7 +278,7 @@ class Plans:
             return
         check(plan)
         if not ON_BOARD and plan["format"] == FORMAT:
-            plan = annotated(compact(plan))
+            plan = with_kinds(annotated(compact(plan)))
         self._check(policy, plan)
         self._check_rates(plan, message["values"])
         values_print = saves.fingerprint([message["values"], message.get("revision")])
@@ -293,7 +295,7 @@ class Plans:
             if packed:
                 self._bring_back(policy, packed, old)
             raise
-        policy.engine = engine
+        policy.engine, engine.lost = engine, policy.lost
         if self._agent.actuators:
             self._agent.actuators.adopt(policy)
         policy.digest, policy.revision = plan["digest"], message.get("revision")
@@ -346,6 +348,7 @@ class Plans:
 
     def _remove(self, policy: Policy) -> None:
         self._end_gaps(policy)
+        self._agent.framer.tell_drops(policy, self._agent.framer.progress_us, 0)
         self._agent.close_frame()
         if not ON_BOARD:
             journal.forget(policy, self.unsaved)
@@ -366,12 +369,7 @@ class Plans:
         policy.state_print = state["print"] if state else ""
         policy.waiting = record, state and state["state"]
         if not ON_BOARD and not self._settings.board:  # a board waits for its loop's shallow stack
-            policy.journaled = journal.count_saved(policy.name, records)
-            if policy.journaled and state:
-                plan = annotated(record["plan"])
-                quiet = self._engine(plan, lambda *_: lambda *_: None, record["values"])
-                policy.waiting = record, journal.replayed(policy, quiet, state["state"], records)
-            self.retry(policy)
+            journal.start(self._agent, policy, records, self._engine)
 
     def save_states(self) -> None:
         """Add what has changed in each state: on a board, only in those of alarms."""

@@ -40,6 +40,7 @@ class Policy:
         self.save_ms = 0  # when a board is to save its new plan
         self.slow: dict[str, Any] = {}  # each paused rule: why, and the tick of its next try
         self.pauses_ms: dict[str, int] = {}
+        self.lost: dict[str, Any] = {}  # each rule that drops events at a bound: from, to
         self.journal: Any = None  # on a Pi, while its state is too large to save with each frame
         self.journaled = 0  # records of events on disk
         self._digests: Any = (None, None)

@@ -72,9 +72,13 @@ class Sampler:
                     for a, b in zip(asked, stream.wanted or asked)
                 ]
         for name, stream in self._streams.items():
-            fields = [f for p in stream.readers for f in p.engine.plan["streams"][name]["fields"]]
-            wanted = stream.wanted
-            stream.health.watch(self.progress_us, wanted and fields, wanted and wanted[0])
+            fields: dict[str, Any] = {}
+            for policy in stream.readers:
+                needs = policy.engine.plan["streams"][name]
+                for field in needs["fields"]:
+                    if field not in ("device", "ts"):
+                        fields[field] = fields.get(field) or needs.get("kinds", {}).get(field)
+            stream.health.watch(self.progress_us, stream.wanted and fields, stream.wanted)
 
     def adjust(self, policies: "dict[str, Policy]") -> None:
         """Sample what the running rules ask for now."""
@@ -86,10 +90,7 @@ class Sampler:
         for stream in self._streams.values():
             driver = stream.driver
             if driver.lost:
-                self._framer.lose(
-                    "overrun", driver.lost[0], driver.lost[1], {"stream": stream.name}
-                )
-                driver.lost = None
+                stream.health.overran()
             if changed or stream.failed_us is not None:
                 self._start(stream)
 
@@ -194,9 +195,9 @@ class Sampler:
             stream.batch = max(1, count * turn_ms // cost_ms)
         elif 2 * cost_ms < turn_ms and count * 8 > stream.batch:
             stream.batch = min(2 * stream.batch, self._settings.poll_samples)
-        if not stream.driver.rate:  # it may come in bursts, which pass
-            return
         more_us = 1000 * cost_ms - span_us
+        if not stream.driver.rate:  # it may come in bursts, which pass, so it gets longer
+            more_us //= 5
         again = stream.debt_us > 5000 and more_us > 0
         stream.debt_us = max(0, stream.debt_us + more_us)
         if again and not self.overload:

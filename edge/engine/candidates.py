@@ -86,7 +86,9 @@ class Search:
             for event in trying[-1]:
                 self._budget -= 1
                 if self._budget < 0 or len(found) >= MAX_FOUND:
-                    self._match.engine.count("searches_cut:" + self._match.piece.rule)
+                    engine, rule = self._match.engine, self._match.piece.rule
+                    engine.count("searches_cut:" + rule)
+                    engine.lose(rule, engine.lane.now)
                     return found
                 if self._fits(event, chosen, steps):
                     break

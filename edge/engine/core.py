@@ -45,6 +45,7 @@ class Engine:
     more_stages: "dict[str, Any]" = {}  # classes of stages that only the aggregator has
     fetches: "Any" = None  # the aggregator's tables, which it fetches as their rows are read
     tracer: "Any" = None
+    lost: "Any" = None  # the agent's: {rule: [since when it drops events, None after a new drop]}
     lowering = False  # its code is written for a board, and is not run here
     narrow = False  # and that board's floats have 32 bits
 
@@ -74,7 +75,6 @@ class Engine:
         self.changes = 0  # of alarms
         self.switches = 0  # of gates
         self.ending: Any = None
-        self.stale: Any = ()  # devices whose last word is null in conditions
         self.behind: Any = ()  # devices for which no `while` may start
         self.met: set[str] = set()
         self.agenda: list[Any] = []
@@ -116,6 +116,11 @@ class Engine:
 
     def count(self, name: str, amount: int = 1) -> None:
         self.counters[name] = self.counters.get(name, 0) + amount
+
+    def lose(self, rule: str, since_us: int) -> None:
+        """A bound has cost the rule something that its results do not show."""
+        if self.lost is not None:
+            self.lost.setdefault(rule, [since_us, None])[1] = None
 
     def schedule(self, position: int, action: "Any", a: "Any", b: "Any", lane: Lane) -> None:
         self._serial = (self._serial + 1) if self.agenda else 0

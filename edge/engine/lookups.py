@@ -54,11 +54,8 @@ class Remember(Stage):
         return entry[2].get("active") is True
 
     def live(self, key: "str | None") -> "Entry | None":
-        """As a condition sees it: what an offline device last said is unknown."""
-        entry = self.latest(key)
-        if entry and self.spec.get("reported") and entry[2].get("device") in self.engine.stale:
-            return None
-        return entry
+        """As a condition sees it. Only the aggregator knows of sources that have died."""
+        return self.latest(key)
 
     def forget(self, device: str) -> None:
         state = self.state()

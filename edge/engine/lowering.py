@@ -18,6 +18,7 @@ from wellhead.edge.engine.tracing import Tracer
 from wellhead.edge.engine.values import HELPERS
 from wellhead.edge.engine.writer import Amount, Param, Writer
 from wellhead.protocol.cost import BOARD_LIMITS, memory_bytes
+from wellhead.protocol.kinds import with_kinds
 from wellhead.protocol.lineage import annotated
 from wellhead.protocol.plan import LOWERED
 
@@ -34,7 +35,7 @@ def lower(plan: Spec, params: Mapping[str, Any], narrow: bool, watched: str | No
 
     `narrow` is for floats of 32 bits. With `watched`, that rule gets the probes of `why`.
     """
-    engine = _Lowering(annotated(plan), dict(params), narrow, watched)
+    engine = _Lowering(with_kinds(annotated(plan)), dict(params), narrow, watched)
     return _Plan(engine).write()
 
 

@@ -128,6 +128,8 @@ class Capture(Stage):
             elif t + self._after >= entry[1]:  # else it is so late that a gap lies between
                 entry[1:3] = [min(entry[1], earliest), max(entry[2], t + self._after)]
             waiting = kept[entry[3] :]
+            if len(waiting) >= self.capacity and waiting[0][0] > earliest:
+                self.engine.lose(self.piece.rule, earliest)
             entry[3:] = [0, [event for event in waiting if event[0] >= t + self._after]]
             for then, earlier in waiting:
                 if earliest <= then < t + self._after:
@@ -136,7 +138,7 @@ class Capture(Stage):
             kept.append((t, record))
             if len(kept) - entry[3] > self.capacity:
                 entry[3] += 1
-                self.drop()
+                self.drop(1, False)  # unless a trigger comes to want it
             if entry[3] > len(kept) // 8:
                 del kept[: entry[3]]
                 entry[3] = 0

@@ -78,7 +78,7 @@ class Sliding(Stage):
             if oldest > t - self.span:
                 if entry[1] < self.count:
                     return
-                self.drop()
+                self.drop(1, False)
                 entry[2] = oldest + self.span
             front.pop()
             entry[1] -= 1

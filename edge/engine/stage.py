@@ -93,8 +93,11 @@ class Stage:
             raise PlanError(f"the {name} of {self.spec['op']} in {self.piece.rule} is out of range")
         return value
 
-    def drop(self, count: int = 1) -> None:
+    def drop(self, count: int = 1, is_gap: bool = True) -> None:
+        """It is no gap where the result shows it, by being null."""
         self.engine.count("dropped:" + self.piece.rule, count)
+        if is_gap:
+            self.engine.lose(self.piece.rule, self.engine.lane.now)
 
     def state(self) -> "dict[Any, Any]":
         return self.engine.lane.state[self.id]
@@ -125,7 +128,7 @@ class Stage:
         state = self.state()
         if len(state) >= self.engine.limits[0]:
             oldest = list(state)[: len(state) // 8 + 1]
-            self.drop(len(oldest))
+            self.drop(len(oldest), self.spec["op"] != "remember")
             for old in oldest:
                 del state[old]
             self._cancel_timers(oldest)

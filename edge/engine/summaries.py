@@ -48,7 +48,7 @@ def _keep(stage: "Stage", values: "list[Any]", x: "Any") -> None:
     if len(values) < stage.capacity:
         values.append(x)
     else:
-        stage.drop()
+        stage.drop(1, False)
         values[-1] = None
 
 
@@ -63,7 +63,7 @@ def _tally(stage: "Stage", counts: "dict[Any, Any]", x: "Any") -> None:
     ):
         ranked = _ranked(counts)
         kept = sorted(ranked[: len(ranked) // 2], key=lambda pair: pair[1][1])
-        stage.drop(len(ranked) - len(kept))
+        stage.drop(len(ranked) - len(kept), False)
         counts.clear()
         for order, (old, count) in enumerate(kept):
             counts[old] = [count[0], order]

@@ -14,6 +14,7 @@ _HOST_ONLY = (
     "cbor_host.py",
     "raw.py",
     "journal.py",
+    "kinds.py",
     "lineage.py",
     "blocks.py",
 )

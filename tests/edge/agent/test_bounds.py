@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.edge.agent.bench import Bench
+from tests.edge.agent.bench import START_US, Bench
 from wellhead.edge.agent.driver import Even
 from wellhead.edge.micropython.drivers.counter import Counter
 
@@ -75,3 +75,39 @@ def test_a_sliding_window_is_null_until_what_it_dropped_has_slid_out():
         true = sum(t - 1_000_000 < other <= t for other in times)
         assert record["n"] == (true if true <= 256 else None)
     assert None in bench.column("n")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "set {k: value % 100} |> by device, k |> window 1s {n: count()}",
+        "set {k: value % 40} |> by device, k |> window all {n: count()} |> filter k == 0",
+        "dedupe value % 40 within 10s",
+        "capture when value == 900 before 1s after 1ms",
+        "hold while tick.value < 400",
+        "zip slow",
+    ],
+)
+def test_a_drop_at_a_bound_is_one_gap_however_long_it_goes_on(rule):
+    bench = Bench(lambda: {"tick": Counter(500), "slow": Counter(1)}, heap=1 << 20)
+    bench.push(f"stream tick\nr = tick |> filter value < 1000 |> {rule} |> store")
+    bench.run(8000, 50)
+    opened, closed = bench.gaps
+    assert (closed.reason, closed.policy, closed.rules) == ("bound", "p", ["r"])
+    assert opened.is_open and not closed.is_open and opened.from_us == closed.from_us
+    assert START_US < closed.from_us < closed.to_us < START_US + 2_200_000
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "window 1s {m: median(value)}",
+        "window 1s every 1 {m: mean(value)} |> filter m < 0",
+        "capture when value < 0 before 1s after 1ms",
+    ],
+)
+def test_no_gap_where_the_result_is_null_or_nothing_wanted_what_was_dropped(rule):
+    bench = Bench(lambda: {"tick": Counter(500)}, heap=1 << 20)
+    bench.push(f"r = tick |> filter value >= 0 |> {rule} |> store")
+    bench.run(6000, 50)
+    assert bench.status()["counters"]["dropped:r"] and bench.gaps == []

@@ -141,3 +141,61 @@ def test_an_open_gap_ends_at_a_clean_stop():
     works.agent.stop()
     works.run(10)
     assert ["open" in gap for gap in gaps] == [True, False]
+
+
+@KINDS
+@pytest.mark.parametrize(("kind", "bad"), [("float", "ERR"), ("int", 1.5), ("float", True)])
+def test_a_field_that_fails_its_declared_type_is_dead(kind, bad, heap):
+    works = Works(heap)
+    works.push(
+        f"stream s {{value: {kind}}}\nr = s |> alarm when value < 20 |> actuate out = active"
+    )
+    works.set("12", 2000)
+    assert works.values == [False, True]
+    works.set(bad, 2000)
+    assert works.values == [False, True, False]
+    assert works.heartbeat["streams"]["s"]["dead"] == ["value"]
+    works.set(10.0, 1000)
+    assert works.values[-1] is True
+
+
+@KINDS
+@pytest.mark.parametrize("has_rate", [True, False])
+def test_an_absent_field_is_dead_unless_its_stream_may_be_silent(has_rate, heap):
+    works = Works(heap)
+    sensor = works.sensors["s"]
+    sensor.rate = sensor.rate if has_rate else None
+    works.push("r = s |> alarm when value < 20 |> actuate out = active")
+    works.run(1000)
+    sensor.fields = ("other", "third")
+    sensor.third = 1
+    works.run(2000)
+    assert works.values == [False, True] + [False] * has_rate
+
+
+@KINDS
+def test_a_short_hang_is_a_gap_of_just_the_hole(heap):
+    works = Works(heap)
+    works.push("r = s |> store")
+    works.run(1000)
+    works.fail("hangs", 700)
+    works.set(10, 1000)
+    (gap,) = works.gaps
+    times = [t for _, t, _ in works.results]
+    assert (gap.reason, gap.stream) == ("sensor", "s") and gap.to_us - gap.from_us > 700_000
+    assert times[times.index(gap.from_us - 1) + 1] == gap.to_us
+
+
+@KINDS
+def test_a_field_that_is_only_stored_fails_once_it_has_had_a_value(heap):
+    works = Works(heap)
+    works.sensors["s"].other = None
+    works.push("raw = s |> store\n" + RULES["window"])
+    works.run(4000)
+    assert works.gaps == [] and "fault" not in works.heartbeat["streams"]["s"]
+    works.set(10, 500)
+    works.set(10, 2000, other=None)
+    assert [gap.fields for gap in works.gaps] == [["other"]]
+    works.set(None, 200, other=None)  # which is still only a glitch
+    works.set(10, 1000, other=None)
+    assert works.values == [False, True] and len(works.gaps) == 1

@@ -15,11 +15,11 @@ LIGHT = "light = tick at 10Hz |> store\n"
 class Machine(Bench):
     """Its processor's time passes only in `spend(ms)`, a function for policies."""
 
-    def __init__(self):
+    def __init__(self, driver=Counter):
         self.spent_ms, self.turns_ms = 0, []
         self.plugins = Plugins(functions={"spend": self._spend}, on_device={"spend", "cost"})
         clocks = {"busy_ms": lambda: int(self.spent_ms), "steady_ms": lambda: self.ticks}
-        super().__init__(lambda: {"tick": Counter(1000)}, plugins=self.plugins, **clocks)
+        super().__init__(lambda: {"tick": driver(1000)}, plugins=self.plugins, **clocks)
 
     def _spend(self, ms):
         self.spent_ms += ms
@@ -92,3 +92,18 @@ def test_a_costly_policy_may_arrive_while_another_is_being_weighed():
     machine.push("worse = tick |> map {x: spend(5)} |> filter x < 0 |> store", "q")
     machine.work(7000)
     assert list(machine.status("q")["slow"]) == ["worse"]
+
+
+class Unrated(Counter):
+    def __init__(self, rate):
+        super().__init__(rate)
+        self.rate = None
+
+
+def test_a_stream_with_no_rate_is_judged_too_but_may_have_a_burst():
+    machine = Machine(Unrated)
+    machine.push("r = tick |> filter value < 1500 or value > 6000 |> filter spend(2) < 0 |> store")
+    machine.work(6000)
+    assert machine.gaps == [] and machine.spent_ms == 3000
+    machine.work(14_000)
+    assert list(machine.status()["slow"]) == ["r"]

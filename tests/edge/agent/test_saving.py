@@ -5,10 +5,12 @@ from collections import Counter as Tally
 
 import pytest
 
-from tests.edge.agent.bench import Bench
+from tests.edge.agent.bench import Bench, planned
 from tests.edge.agent.works import Works
+from wellhead.cloud.language import compile_policy
 from wellhead.edge.micropython.drivers.counter import Counter
-from wellhead.protocol import alarms
+from wellhead.protocol import alarms, cbor
+from wellhead.protocol.plugins import Plugins
 
 LARGE = {
     "session": "m = tick |> window session 1h {m: median(value)} |> store",
@@ -103,3 +105,54 @@ def test_a_record_that_cannot_be_read_is_a_gap():
     bench.start()
     bench.run(500)
     assert [gap.reason for gap in bench.gaps] == ["damaged"]
+
+
+def journaled(bench):
+    """Runs until a large state has some records of events behind it, and gives their names."""
+    bench.run(11_000, 100)
+    while len(names := sorted(name for name in bench.disk if name.startswith("events"))) < 4:
+        bench.run(100, 100)
+    return names
+
+
+def test_a_missing_plug_in_stops_one_policy_and_its_state_waits_for_it():
+    plugins = Plugins(functions={"twice": lambda x: 2 * x}, on_device={"twice"})
+    bench = Bench(plugins=plugins)
+    bench.push("raw = tick |> store", "q")
+    text = "w = tick |> set {v: twice(value)} |> window 1500 {all: collect(v)} |> store"
+    plan = compile_policy(text, name="p", plugins=plugins).device_plan
+    bench.send("plan", **planned("r = tick |> store") | {"plan": plan})
+    journaled(bench)
+    bench.settings.plugins = Plugins()
+    bench.start()
+    bench.run(6000, 100)
+    assert "twice" in bench.status()["refused"]["reason"] and bench.status("q")["digest"]
+    assert [(gap.reason, gap.policy) for gap in bench.gaps] == [("failed", "p"), ("restart", None)]
+    bench.settings.plugins = plugins
+    bench.start()
+    bench.run(5000, 100)
+    (values,) = bench.column("all")
+    assert values[:1100] == list(range(values[0], values[0] + 2200, 2))
+
+
+@pytest.mark.parametrize("which", [0, 2, -1])
+@pytest.mark.parametrize("damage", [b"\xff", cbor.dumps({"format": 1, "calls": [b"\x05"]})])
+def test_a_damaged_record_of_events_takes_the_state_with_it_and_repeats_nothing(which, damage):
+    bench = Bench()
+    bench.push(LARGE["session"] + "\nr = tick |> window 100ms {n: count()} |> store")
+    name = journaled(bench)[which]
+    bench.disk[name] = damage
+    bench.start()
+    assert not [name for name in bench.disk if name.startswith("events")]
+    bench.run(1000, 50)
+    times = [t for _, t, _ in bench.results]
+    assert len(times) == len(set(times)) and [gap.reason for gap in bench.gaps] == ["damaged"]
+
+
+def test_a_damaged_plan_leaves_no_events_for_its_next_state():
+    bench = Bench()
+    bench.push(LARGE["session"] + "\nr = tick |> store")
+    journaled(bench)
+    bench.disk |= {name: b"\xff" for name in bench.disk if name.startswith("plan")}
+    bench.start()
+    assert not [name for name in bench.disk if name.startswith(("events", "state"))]

@@ -80,7 +80,7 @@ def test_the_shop_floor(plant, recordings, micropython, request, broker, on_boar
         options = ["--broker", f"mqtt://127.0.0.1:{port}"]
     plant.serve(*options)
     port = int(plant.get("status")["broker"].rpartition(":")[2])
-    heard = plant.listen(port, "live/#", "wellhead/up/#")
+    heard = plant.listen(port, "live/#", "wellhead/up/#", "wellhead/blocks/#")
 
     # The policy is pushed to three presses. One runs on MicroPython, and one starts to fail.
     healthy, failing = (recordings / "bearing" / f"{n}.tsv" for n in ("healthy", "failing"))
@@ -88,7 +88,7 @@ def test_the_shop_floor(plant, recordings, micropython, request, broker, on_boar
         wears_out = press == FAILING
         stream = replay([healthy] * 3 + [failing] * 200 * wears_out, loop=not wears_out)
         engine = "micropython" if press == on_board else "python"
-        # Detail from so small a heap takes most of a core: test_heap.py sends it on a fake clock.
+        # Detail from so small a heap is timed in tests/firmware, on an emulated clock.
         heap = "240K" if press == on_board and not wears_out else None
         plant.agent(press, stream, "kind=press", engine=engine, heap=heap)
     until(
@@ -135,11 +135,12 @@ def test_the_shop_floor(plant, recordings, micropython, request, broker, on_boar
     stand_in = None
     if broker == "embedded":
         stand_in = plant.start("broker", sys.executable, "-c", BARE_BROKER, str(port))
-    # Detail without an aggregator also shows that it goes straight to the tablet's topic.
-    until(lambda: count_detail(heard, killed_at + 1), "detail while the lease lasts")
+    # A Pi's goes straight to the tablet's topic. A board's is packed, with nobody to unpack it now.
+    sent_to = "wellhead/blocks/" if on_board == FAILING else "live/"
+    until(lambda: last_heard(heard, sent_to, FAILING) > killed_at + 1, "detail on the lease")
     ran_out_at = killed_at + LEASE_S + 1
     until(lambda: last_heard(heard, "wellhead/up/", FAILING) > ran_out_at + 1, "the lease's end")
-    assert last_heard(heard, "live/") < ran_out_at
+    assert last_heard(heard, ("live/", "wellhead/blocks/")) < ran_out_at
 
     # Through both visits and the outage, every trend is unbroken.
     if stand_in:

@@ -137,10 +137,13 @@ def check_heartbeat(message: dict[str, Any]) -> None:
         require(plan, (("generation", int), ("leases", dict), ("counters", dict)))
         if plan.get("refused") is not None:
             require(plan["refused"], (("generation", int), ("reason", str)))
-        _allow(plan, failed=str, slow=dict, alarms=dict)
+        _allow(plan, failed=str, slow=dict, alarms=dict, closed=dict)
         slow, alarms = plan.get("slow") or {}, plan.get("alarms") or {}
         if not (_all(str, [*slow, *slow.values(), *alarms]) and _all(int, alarms.values())):
             raise Refused("malformed", "a plan's slow rules or alarms have the wrong type")
+        closed = plan.get("closed") or {}
+        if not (_all(str, closed) and _all(int, closed.values())):
+            raise Refused("malformed", "a plan's closed gates have the wrong type")
     names = [*message["streams"], *message["plans"], *message["counters"]]
     if not _all(str, names) or not _all(int, message["counters"].values()):
         raise Refused("malformed", "a heartbeat's names or counters have the wrong type")

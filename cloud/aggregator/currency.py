@@ -49,7 +49,11 @@ class Currency:
         if kind := self._ledger.board.rules(policy).get(rule):
             found = alarm_id(policy, rule, {field: record.get(field) for field in kind.key})
             if kind.origin and found in self._ledger.board.alarms:
-                why = self._of_row(hub, lineages, "=" + rule, lineages.of_rule[rule], NEVER, record)
+                lineage = lineages.of_rule[rule]
+                why = self._of_row(hub, lineages, "=" + rule, lineage, NEVER, record)
+                # Digests settle what lost frames may have hidden, but not what a sensor missed.
+                for fault in hub.sources.all_faults(lineage, str(name), t):
+                    why = why or (None if fault.passed_us is None else fault.reason)
                 is_unsure = found in self._ledger.board.unsure
                 return why or (
                     f"{MISSING}: the device has yet to confirm it" if is_unsure else None
@@ -102,7 +106,7 @@ class Currency:
         else:
             why = None
         if why is None and lineage.gates and type(name) is str:
-            why = _of_gates(hub, lineage, name)
+            why = self._of_gates(hub, lineage, name, t)
         if why is None and lineage.outside:
             why = self._of_outside(hub, lineage)
         if why is None and lineage.borrowed and depth < _DEPTH:
@@ -137,6 +141,18 @@ class Currency:
         is_retold = lineage.has_alarm or lineage.is_told_here
         if dropped_us is not None and t < dropped_us and not is_retold:
             return f"{MISSING}: later results were dropped from the device's outbox"
+        return None
+
+    def _of_gates(self, hub: Hub, lineage: Lineage, device: str, t: int) -> str | None:
+        closed = {gate.id for gate in hub.runtime.program.deciders if not gate.activation(device)}
+        policy, last_closed = hub.policy.name, {}
+        if device in self._ledger.devices:
+            standing = self._ledger.standings.of(device)
+            closed, last_closed = closed | standing.closed_gates(policy), standing.last_closed
+        if not closed.isdisjoint(lineage.gates):
+            return "not running: its `while` does not hold"
+        if any(t <= last_closed.get(f"{policy}.{gate}", -NEVER) for gate in lineage.gates):
+            return "not running: its `while` has ended since this row"
         return None
 
     def _of_fleet(self, hub: Hub, lineage: Lineage, t: int) -> str | None:
@@ -207,14 +223,6 @@ def marks(why: str | None) -> dict[str, Any]:
 
 def cause_of(why: str) -> str:
     return why.partition(":")[0]
-
-
-def _of_gates(hub: Hub, lineage: Lineage, device: str) -> str | None:
-    """Only a `while` that is judged here is known here."""
-    for gate in hub.runtime.program.deciders:
-        if gate.id in lineage.gates and not gate.activation(device):
-            return "not running: its `while` does not hold"
-    return None
 
 
 def _is_plain(node: list[Any]) -> bool:

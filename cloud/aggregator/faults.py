@@ -29,6 +29,7 @@ class FaultWatch:
             self._downlink.sessions[device.name],
             self._standings.of(device.name).faults,
         )
+        self._note_gates(device.name, heartbeat, now)
         reported = list(_reported(heartbeat, now.us))
         if self._is_behind(device, heartbeat, now):
             reported.append(Fault(BEHIND, "its frames are not getting through", now.us))
@@ -55,6 +56,13 @@ class FaultWatch:
             over.append((BEHIND, Scope()))
         if (left := [fault for fault in known if _identity(fault) not in over]) != known:
             self._journal.record("faults", now, device.name, left)
+
+    def _note_gates(self, name: str, heartbeat: dict[str, Any], now: Moment) -> None:
+        known, plans = self._standings.of(name).closed, heartbeat["plans"]
+        for policy in sorted({*known, *plans}):
+            closed = plans.get(policy, {}).get("closed") or {}
+            if closed != known.get(policy, {}):
+                self._journal.record("closed", now, name, policy, closed)
 
     def _is_behind(self, device: Device, heartbeat: dict[str, Any], now: Moment) -> bool:
         """Not at once: a device that has just come back, or a step of the clock, looks the same."""

@@ -278,6 +278,7 @@ class Ledger:
                 self.losses.lose(
                     device, Gap(name, part.policy, min(times), max(times), len(times), reason)
                 )
+        self.standings.settle(name, frame.progress_us)
 
     def _deliver(self, name: str, part: Part, progress_us: int) -> str | None:
         """Returns the reason, if the results could not be used."""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MAX_OPEN = 256  # for one device
 STATE_LOST, CLOCK = "state lost", "clock"
+_OF_FAULTS = ("sensor", "slow", "failed")
 _OF_FRAMES = ("outbox", "missing")  # the lost frames may have been the first of a policy
 
 Hit = dict[str, list[str]]
@@ -163,7 +164,7 @@ class Losses:
         if gap.is_open:
             self._open(device, standing, OpenGap(gap.reason, scope, from_us, gap.detail, {}), frame)
         elif not before:
-            hit = self._hit(device, scope, frame, gap.to_us, gap.reason in _OF_FRAMES)
+            hit = self._hit(device, scope, frame, from_us, gap.to_us, gap.reason in _OF_FRAMES)
             self.count(device, "on a device")
             self._ledger.outcome.gaps.append(
                 Gap(
@@ -188,10 +189,17 @@ class Losses:
             standing.dropped_us = gap.to_us
 
     def _hit(
-        self, device: Device, scope: Scope, frame: Frame, until_us: int, is_unseen: bool = False
+        self,
+        device: Device,
+        scope: Scope,
+        frame: Frame,
+        from_us: int,
+        until_us: int,
+        is_unseen: bool = False,
     ) -> Hit:
         """Of the policies that the device ran by `until_us`."""
-        awaited = self._ledger.standings.of(device.name).awaited
+        standing = self._ledger.standings.of(device.name)
+        awaited = standing.awaited
         seen = {part.policy: part.digest for part in frame.parts}
         hit = {}
         for policy in [scope.policy] if scope.policy else sorted({*device.holds, *seen}):
@@ -201,7 +209,8 @@ class Losses:
             deployment = self._ledger.deployments.get(policy)
             if deployment and (has_run or scope.policy):
                 digests = {*device.holds.get(policy, ()), seen.get(policy)}
-                if rules := _hit_rules(deployment, digests, scope):
+                closed = standing.closed_gates(policy, from_us) if scope.stream else set()
+                if rules := _hit_rules(deployment, digests, scope, closed):
                     hit[policy] = rules
         return hit
 
@@ -210,7 +219,8 @@ class Losses:
             self._close(standing, standing.open[0], frame.progress_us)
         self.count(device, "on a device")
         standing.open.append(found)
-        for policy, rules in self._hit(device, found.scope, frame, frame.progress_us + 1).items():
+        hit = self._hit(device, found.scope, frame, found.from_us, frame.progress_us + 1)
+        for policy, rules in hit.items():
             start_us = max(found.from_us, standing.awaited.get(policy, found.from_us))
             self._begin(device, found, policy, rules, start_us)
 
@@ -226,11 +236,12 @@ class Losses:
                 self._close(standing, found, frame.progress_us)
         running = [[policy, *digests] for policy, digests in device.holds.items()]
         running += [[part.policy, part.digest] for part in frame.parts]
+        running += [[policy, repr(gates)] for policy, gates in standing.closed.items()]
         if running == standing.running:
             return
         standing.running, since_us = running, self._since_us(device)
         for found in standing.open:
-            hit = self._hit(device, found.scope, frame, frame.progress_us + 1)
+            hit = self._hit(device, found.scope, frame, found.from_us, frame.progress_us + 1)
             for policy in [p for p, gap in found.stored.items() if gap.hit != {p: hit.get(p)}]:
                 self._end(found, policy, since_us)
             for policy in sorted(hit.keys() - found.stored.keys()):
@@ -251,6 +262,8 @@ class Losses:
 
     def _close(self, standing: Standing, found: OpenGap, to_us: int) -> None:
         standing.open.remove(found)
+        if found.reason in _OF_FAULTS:
+            standing.note_ended(found.scope, to_us)
         for policy in list(found.stored):
             self._end(found, policy, to_us)
         if not standing.open:
@@ -267,7 +280,9 @@ class Losses:
         return f"{self._ledger.now_us} {position} {self._marks[1]}"
 
 
-def _hit_rules(deployment: Deployment, digests: set[str | None], scope: Scope) -> list[str]:
+def _hit_rules(
+    deployment: Deployment, digests: set[str | None], scope: Scope, closed: set[str]
+) -> list[str]:
     known = [digest for digest in deployment.versions if digest in digests]
     versions = map(deployment.lineages, known or list(deployment.versions)[-1:])
-    return sorted({rule for each in versions for rule in each.hit_rules(scope)})
+    return sorted({rule for each in versions for rule in each.hit_rules(scope, closed)})

@@ -12,11 +12,14 @@ from wellhead.cloud.aggregator.devices import Device
 from wellhead.cloud.hub.lineage import Scope
 from wellhead.cloud.hub.sources import MISSING, Fault
 from wellhead.cloud.storage.chunks import Gap
+from wellhead.edge.engine.values import NEVER
 
 if TYPE_CHECKING:
     from wellhead.cloud.aggregator.ledger import Ledger
 
 MAX_FORMER = 10_000
+_MAX_ENDED = 64
+_JUST_ENDED, _SETTLED = -1, NEVER - 1
 _FORMER_BOOTS = 4  # an outbox drains in order, so only the last can have frames with no ack
 
 
@@ -32,6 +35,11 @@ class OpenGap(NamedTuple):
 class Standing:
     faults: list[Fault] = field(default_factory=list)
     missing: Fault | None = None  # rows that were acknowledged, or its state, are gone
+    ended: list[Fault] = field(default_factory=list)  # faults that results may still be older than
+    closed: dict[str, dict[str, int]] = field(default_factory=dict)  # policy -> gate -> since, or 0
+    last_closed: dict[str, int] = field(
+        default_factory=dict
+    )  # POLICY.GATE -> when, even if open now
     is_restored: bool = False  # no frame of it has come since a backup was restored
     dropped_us: int | None = None  # results up to this time were dropped from its outbox
     awaited: dict[str, int] = field(default_factory=dict)  # policy -> ordered then, not yet seen
@@ -44,7 +52,16 @@ class Standing:
 
     @property
     def all_faults(self) -> list[Fault]:
-        return self.faults + ([self.missing] if self.missing else [])
+        return self.faults + ([self.missing] if self.missing else []) + self.ended
+
+    def note_ended(self, scope: Scope, t: int) -> None:
+        what = f"{scope.stream} has failed" if scope.stream else "the rule has been stopped"
+        others = [fault for fault in self.ended if fault.scope != scope]
+        self.ended = [*others[-_MAX_ENDED:], Fault(MISSING, f"{what} since", t, scope, _JUST_ENDED)]
+
+    def closed_gates(self, policy: str, since_us: int = NEVER) -> set[str]:
+        """Those that have not been open since then."""
+        return {gate for gate, t in self.closed.get(policy, {}).items() if t <= since_us}
 
     def snapshot(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value}
@@ -53,6 +70,7 @@ class Standing:
     def restore(cls, saved: dict[str, Any]) -> "Standing":
         found = cls(**saved)
         found.faults = [Fault.restore(each) for each in found.faults]
+        found.ended = [Fault.restore(each) for each in found.ended]
         found.missing = found.missing and Fault.restore(found.missing)
         found.late = {name: Gap(*gap) for name, gap in found.late.items()}
         found.open = [
@@ -71,6 +89,7 @@ class Standings:
         self._former: dict[str, list[Any]] = {}  # of names unenrolled: frames taken, progress
         self.kinds: dict[str, Callable[..., None]] = {
             "faults": self._faults,
+            "closed": self._closed,
             "restored": self._restored,
             "untold": self.want_restated,
             "restated": self._restated,
@@ -94,6 +113,29 @@ class Standings:
             self.want_restated(name, policy)
         self.tell(name)
 
+    def settle(self, name: str, progress_us: int) -> None:
+        """After a frame: a rule that tells only of changes is current once it has had its say."""
+        standing = self.of(name)
+        if all(fault.passed_us == _SETTLED for fault in standing.ended):
+            return
+        hubs = {each.name: each.hub for each in self._ledger.running() if each.hub}
+        versions = [(p, run.lineages) for p, hub in hubs.items() for run in hub.versions.values()]
+        delays = {0}.union(*(lineages.delays_us for _, lineages in versions))
+        ended = []
+        for fault in standing.ended:
+            for policy, lineages in versions if fault.passed_us == _JUST_ENDED else ():
+                if fault.scope.policy in (None, policy) and lineages.must_restate(fault.scope):
+                    self.want_restated(name, policy)
+                    hubs[policy].restate(name)
+            passed_us = max(progress_us - fault.since_us, fault.passed_us or 0, 0)
+            reached_us = max(delay for delay in delays if delay <= passed_us)
+            ended.append(
+                fault._replace(passed_us=_SETTLED if reached_us == max(delays) else reached_us)
+            )
+        if ended != standing.ended:
+            standing.ended = ended
+            self.tell(name)
+
     def want_restated(self, name: str, policy: str) -> None:
         if policy not in (untold := self.of(name).untold):
             untold.append(policy)
@@ -103,7 +145,7 @@ class Standings:
         standing = self.of(name)
         standing.awaited.pop(policy, None)
         self._restated(name, policy)
-        for found in standing.late, standing.differences:
+        for found in standing.late, standing.differences, standing.last_closed:
             for rule in [rule for rule in found if rule.partition(".")[0] == policy]:
                 del found[rule]
 
@@ -138,6 +180,15 @@ class Standings:
     def _faults(self, name: str, faults: list[list[Any]]) -> None:
         self.of(name).faults = [Fault.restore(each) for each in faults]
         self.tell(name)
+
+    def _closed(self, name: str, policy: str, closed: dict[str, int]) -> None:
+        standing = self.of(name)
+        before = standing.closed.pop(policy, {})
+        if closed:
+            standing.closed[policy] = closed
+        for gate, t in closed.items():
+            if t and t != before.get(gate):
+                standing.last_closed[f"{policy}.{gate}"] = min(t, self._ledger.now_us)
 
     def _restored(self) -> None:
         for name in self._ledger.devices:

@@ -248,6 +248,15 @@ class Hub:
             self._source_changed()
             self.runtime.review(device)
 
+    def restate(self, device: str) -> None:
+        """Its alarms that are judged here repeat their states with their next events."""
+        for runtime in self.versions.values():
+            runtime.lane = runtime.own.get(device) or Lane()
+            for name in runtime.lane.state:
+                if restate := getattr(runtime.program.stages[name], "restate", None):
+                    restate()
+            runtime.lane = runtime.home
+
     def _source_changed(self) -> None:
         """Others' conditions wait for the next tick, as a whole fleet may be coming or going."""
         self.sources.changed()

@@ -1,13 +1,15 @@
 """What each rule's results depend on, through its sources, lookups, `while` and `hold`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from wellhead.cloud.language import Policy
 from wellhead.cloud.language.expressions import latest_id
 from wellhead.cloud.language.layout import Place
 from wellhead.cloud.language.model import Expression, Flow, Step
+from wellhead.edge.engine.values import NEVER
 
 Names = frozenset[str]
 _EVERY_FIELD = "\0every"
@@ -39,6 +41,10 @@ class Lineage:
     is_told_here: bool = False  # the aggregator holds the state whose changes are its rows
     has_alarm: bool = False  # a device holds that state, and can tell it again
     period_us: int | None = None  # a key has a result this often while it has events
+    is_terse: bool = False  # it tells only of changes
+    delay_us: int = 0  # by when a reading has reached its end; NEVER if that is not known
+    # device stream -> for how long its results may rest on a lookup of older readings
+    lags_us: Mapping[str, int] = field(default_factory=dict)
 
     def is_hit(self, scope: Scope, by_carried: bool = False) -> bool:
         """`by_carried`: a field counts if it is only passed on, which makes it null in a row."""
@@ -58,6 +64,14 @@ class Lineage:
         more = {stream: self.reads[stream] | own for stream in self.carried}
         return replace(self, reads={**self.reads, **more}) if own and more else self
 
+    def held(self) -> "Lineage":
+        """With its latest result used again until the next."""
+        if not 0 < self.delay_us < NEVER:
+            return self
+        return replace(
+            self, lags_us={s: self.lags_us.get(s, 0) + self.delay_us for s in self.reads}
+        )
+
     def resting_on(self, other: "Lineage") -> "Lineage":
         reads = {s: named | self.reads.get(s, frozenset()) for s, named in other.reads.items()}
         borrowed = {
@@ -67,6 +81,10 @@ class Lineage:
         return replace(
             self,
             reads={**self.reads, **reads},
+            lags_us={
+                s: max(self.lags_us.get(s, 0), other.lags_us.get(s, 0))
+                for s in {*self.lags_us, *other.lags_us}
+            },
             rules=self.rules | other.rules,
             borrowed={**self.borrowed, **borrowed},
             is_reported=self.is_reported or other.is_reported,
@@ -79,6 +97,7 @@ class Lineages:
     def __init__(self, policy: Policy) -> None:
         self.of_flow: dict[str, Lineage] = {}  # as lookups see it
         self.of_rule: dict[str, Lineage] = {}  # where it stores its rows, else at its end
+        self._of_gate: dict[str, Lineage] = {}  # the condition of each `while`
         self.flows = policy.planner.policy.flows
         self.memos = {latest_id(flow): name for name, flow in self.flows.items()}
         self.watches_others = False  # whether one device's `while` or `hold` reads another's
@@ -90,18 +109,45 @@ class Lineages:
             if flow.stream is None:
                 self._follow(flow)
 
-    def hit_rules(self, scope: Scope) -> list[str]:
-        """The rules that lack results, or parts of them, after a loss on one device."""
+    def hit_rules(self, scope: Scope, closed: Set[str] = frozenset()) -> list[str]:
+        """The rules that lack results, or parts of them, after a loss on one device.
+
+        One in a `closed` gate lacks none, unless the loss may be what kept that closed.
+        """
+        shut = {gate for gate, each in self._of_gate.items() if not each.is_hit(scope)} & set(
+            closed
+        )
+
+        def is_hit(each: Lineage) -> bool:
+            is_reached = each.is_hit(scope, True) or not flows.isdisjoint(each.borrowed)
+            return is_reached and shut.isdisjoint(each.gates)
+
         flows: set[str] = set()
         rules = []
         for name, flow in sorted(self.flows.items(), key=lambda item: item[1].stream is None):
-            end = self.of_flow[name]
-            if end.is_hit(scope, True) or not flows.isdisjoint(end.borrowed):
+            if is_hit(self.of_flow[name]):
                 flows.add(name)
             stored = self.of_rule.get(flow.label) if flow.stream is None else None
-            if stored and (stored.is_hit(scope, True) or not flows.isdisjoint(stored.borrowed)):
+            if stored and is_hit(stored):
                 rules.append(flow.label)
         return sorted(rules)
+
+    @cached_property
+    def delays_us(self) -> set[int]:
+        """The times after which rules that tell only of changes have judged a reading."""
+        return {
+            each.delay_us + lag_us
+            for each in (*self.of_flow.values(), *self.of_rule.values())
+            if each.is_terse and each.delay_us < NEVER
+            for lag_us in (0, *each.lags_us.values())
+        }
+
+    def must_restate(self, scope: Scope) -> bool:
+        """Whether no wait will show that a rule has judged readings from after this fault."""
+        return any(
+            each.is_terse and each.delay_us == NEVER and each.is_hit(scope)
+            for each in self.of_flow.values()
+        )
 
     def after(self, rule: str) -> list[str]:
         """The rule and all that depend on it."""
@@ -116,6 +162,7 @@ class Lineages:
         found = self.of_flow[flow.source]
         found = replace(found, rules=found.rules | {flow.label})
         if flow.gate:
+            self._of_gate[flow.gate.step.spec["id"]] = self._looking_up(Lineage(), flow.gate.step)
             found = self._looking_up(found, flow.gate.step)
             found = replace(found, gates=found.gates | {flow.gate.step.spec["id"]})
         for step in flow.steps:
@@ -146,10 +193,16 @@ class Lineages:
                 written=found.written & side.written,
                 outside=found.outside | side.outside,
                 gates=found.gates & side.gates,
+                delay_us=max(found.delay_us, side.delay_us),
             )
+        if step.op == "sample":
+            found = found.held()
         if step.op in _TELLS_CHANGES:
             found = replace(
-                found, is_told_here=is_here, has_alarm=step.op == "alarm" and not is_here
+                found,
+                is_terse=True,
+                is_told_here=is_here,
+                has_alarm=step.op == "alarm" and not is_here,
             )
         if step.op == "period":
             period_us = step.spec.get("every", step.spec["span"])
@@ -159,12 +212,13 @@ class Lineages:
             found,
             carried=found.carried if step.passes else frozenset(),
             written=found.written.union(step.writes),
+            delay_us=min(found.delay_us + _delay_us(step), NEVER),
             period_us=period_us if type(period_us) is int else None,
         )
 
     def _looking_up(self, found: Lineage, step: Step) -> Lineage:
         for name, lookup in step.uses.streams.items():
-            other = self.of_flow[name].naming(lookup.named)
+            other = self.of_flow[name].naming(lookup.named).held()
             if step.spec.get("watches") and not lookup.own and other.is_reported:
                 self.watches_others = True
             if lookup.fields is not None and not lookup.fields:
@@ -174,6 +228,14 @@ class Lineages:
                 other = Lineage(borrowed={name: keys})
             found = found.resting_on(other)
         return found
+
+
+def _delay_us(step: Step) -> int:
+    if step.op == "period":
+        parts = step.spec.get("every", step.spec["span"]), step.spec.get("lag", 0)
+        return sum(parts) if all(type(part) is int for part in parts) else NEVER
+    is_counted = step.op == "sliding" and step.spec.get("every", 1) != 1
+    return NEVER if is_counted or step.op in ("chunks", "session", "during") else 0
 
 
 def _of_stream(name: str, kind: str) -> Lineage:

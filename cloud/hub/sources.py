@@ -20,10 +20,20 @@ class Fault(NamedTuple):
     detail: str
     since_us: int  # for MISSING, the time up to which rows may have been lost
     scope: Scope = Scope()
+    # Only of a fault that ended at `since_us`: how much of the device's time has come since.
+    passed_us: int | None = None
 
     @classmethod
     def restore(cls, fields: Sequence[Any]) -> "Fault":
-        return cls(fields[0], fields[1], fields[2], Scope(*fields[3]))
+        return cls(fields[0], fields[1], fields[2], Scope(*fields[3]), *fields[4:])
+
+    def outdates(self, lineage: Lineage, t: int) -> bool:
+        """Whether a result of time `t` is in doubt, if its rule is in the scope."""
+        if self.passed_us is None:
+            return self.cause != MISSING or (t < self.since_us and not lineage.is_told_here)
+        lag_us = lineage.lags_us.get(self.scope.stream or "", 0)
+        has_had_its_say = lineage.is_terse and lineage.delay_us + lag_us <= self.passed_us
+        return t < self.since_us + lag_us and not has_had_its_say
 
     @property
     def reason(self) -> str:
@@ -60,8 +70,7 @@ class Sources:
         return [
             fault
             for fault in self.faults.get(device, ())
-            if lineage.is_hit(fault.scope)
-            and (fault.cause != MISSING or (t < fault.since_us and not lineage.is_told_here))
+            if fault.outdates(lineage, t) and lineage.is_hit(fault.scope)
         ]
 
     def is_good(self, lineage: Lineage, device: str, t: int = NEVER) -> bool:
@@ -136,7 +145,7 @@ def _without_dead_fields(entry: Any, lineage: Lineage, faults: Iterable[Fault]) 
     dead = {
         name: None
         for fault in faults
-        if fault.scope.stream in lineage.carried
+        if fault.scope.stream in lineage.carried and fault.passed_us is None
         for name in fault.scope.fields or ()
         if name not in lineage.written
     }

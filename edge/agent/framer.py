@@ -32,7 +32,7 @@ class Framer:
         self.from_us = self.progress_us = t
         self.gaps: list[Any] = []
         self._open: dict[Any, Any] = {}
-        self.has_news = False  # a gap has opened or closed
+        self.has_news = False  # a gap or a gate has opened or closed
         self.alarm = False
         self.results = 0
         self.urgent = False

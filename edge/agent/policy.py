@@ -41,6 +41,7 @@ class Policy:
         self.slow: dict[str, Any] = {}  # each paused rule: why, and the tick of its next try
         self.pauses_ms: dict[str, int] = {}
         self.lost: dict[str, Any] = {}  # each rule that drops events at a bound: from, to
+        self.closed: dict[str, int] = {}  # each closed gate, and since when; 0: it never held
         self.journal: Any = None  # on a Pi, while its state is too large to save with each frame
         self.journaled = 0  # records of events on disk
         self._digests: Any = (None, None)
@@ -88,6 +89,16 @@ class Policy:
         self._demands = version, demands
         self._digests = None, None
         return demands
+
+    def review_gates(self, t: int) -> bool:
+        """Notes which gates are closed at `t`, and says whether that is news."""
+        before, self.closed = self.closed, {}
+        for spec in self.engine.plan["gates"] if self.engine else ():
+            gate = self.engine.program.stages[spec["id"]]
+            if not gate.any_open():
+                has_held = [entry for entry in gate.state().values() if entry[3]]
+                self.closed[gate.id] = before.get(gate.id) or (t if has_held else 0)
+        return before != self.closed
 
     def is_unhurried(self) -> bool:
         """Whether all that it gives waits for a frame anyway."""
@@ -157,6 +168,8 @@ class Policy:
             status["refused"] = self.refused
         if self.failed:
             status["failed"] = self.failed
+        if self.closed:
+            status["closed"] = self.closed
         if self.slow:
             status["slow"] = {rule: why[0] for rule, why in self.slow.items()}
         return status

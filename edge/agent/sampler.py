@@ -64,6 +64,8 @@ class Sampler:
         for stream in self._streams.values():
             stream.readers, stream.wanted, stream.batch, stream.debt_us = [], None, _FIRST_BATCH, 0
         for policy in policies.values():
+            if policy.review_gates(self.progress_us):
+                self._framer.has_news = True
             for name, asked in self._asked[policy].items():
                 stream = self._streams[name]
                 stream.readers.append(policy)

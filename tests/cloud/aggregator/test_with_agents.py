@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from tests.edge.agent.works import HANG, Sensor
 from wellhead.cloud.aggregator import views
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.simulator.virtual import site as virtual
@@ -106,3 +107,98 @@ def test_a_standing_alarm_is_restated_once_after_a_new_enrolment(plant):
     assert plant.alarm() == (True, False)
     assert [row["active"] for _, row in plant.history.rows("p", "hot")] == [False, True, True]
     assert plant.gaps("raw") == []
+
+
+@pytest.fixture(params=["pi", "board"])
+def running(request, tmp_path, monkeypatch):
+    """Starts a policy on a device whose `s` and `c` give 10."""
+    if request.param == "board":
+        monkeypatch.setattr(virtual, "Settings", partial(virtual.Settings, heap_bytes=1 << 20))
+    with closing(Plant(tmp_path, tick_ms=250)) as site:
+
+        def start(text):
+            site.s, site.c = Sensor(5), Sensor(5)
+            site.add_device("a", {}, lambda: {"s": site.s, "c": site.c})
+            site.aggregator.push("p", text, {}, "me", site.now)
+            site.run(3000)
+            return site
+
+        yield start
+
+
+def revive(plant, value):
+    """`s` dies in one window of 20 s, and is back early in the one after the next."""
+    plant.run(19_000)
+    plant.s.value = HANG
+    plant.run(39_000)
+    plant.s.value = value
+    plant.run(7000)
+
+
+@pytest.mark.parametrize("value", [10, 99])
+@pytest.mark.parametrize("window", ["20s", "100"])
+def test_what_a_window_gave_before_its_sensor_died_is_stale_until_the_next(running, window, value):
+    plant = running(
+        f"m = s |> window {window} {{m: max(value)}} |> store\n"
+        "hot = m |> alarm when m > 50 |> store\n"
+        "raw = s |> store\n"
+        "told = s |> report when changed(value) |> store"
+    )
+    revive(plant, value)
+    assert plant.doubt("m").startswith("not restated") and plant.alarm() == (False, True)
+    assert plant.doubt("raw") is None and plant.doubt("told") is None
+    plant.run(25_000)
+    assert plant.doubt("m") is None and plant.alarm() == (value > 50, False)
+
+
+def test_nor_is_it_looked_up_as_current(running):
+    plant = running(
+        "m = s |> window 20s {m: max(value)}\n"
+        'there = c |> map {x: m["a"].m} |> store\n'
+        "here = c |> map {x: m.m} |> store"
+    )
+    revive(plant, 99)
+    assert plant.history.latest("p", "there")[0][1]["x"] is None
+    assert plant.doubt("there") and plant.doubt("here")
+    plant.run(20_000)
+    assert plant.history.latest("p", "there")[0][1]["x"] == 99
+    assert plant.doubt("there") is None and plant.doubt("here") is None
+
+
+def test_rules_in_a_while_that_the_device_has_closed_are_not_current(running):
+    plant = running(
+        "stream c\nwhile c.value < 20 {\n r = s |> window 20 {n: count()} |> store\n"
+        " hot = s |> alarm when value > 5 |> store\n}"
+    )
+    plant.run(3000)
+    assert plant.doubt("r") is None and not plant.alarm()[1]
+    plant.c.value = 99
+    plant.run(1000)
+    assert plant.doubt("r").startswith("not running") and plant.alarm()[1]
+    plant.c.value = 10
+    plant.run(1500)
+    assert "has ended since" in plant.doubt("r") and not plant.alarm()[1]
+    plant.run(4000)
+    assert plant.doubt("r") is None
+
+
+def test_a_sensors_gap_is_theirs_only_while_they_might_have_run(running):
+    plant = running(
+        "stream c\nstream s\nraw = s |> store\nwhile c.value > 20 {\n r = s |> store\n}\n"
+        "while s.value > 20 {\n q = c |> store\n}\n"
+        "stream op = posted\nwhile fresh(op, 3s) {\n lent = s |> store\n}"
+    )
+    plant.s.value = HANG
+    plant.run(8000)
+    assert plant.gaps("raw") and plant.gaps("q") and plant.gaps("r") == plant.gaps("lent") == []
+    plant.c.value = 99
+    plant.run(8000)
+    assert [gap.is_open for gap in plant.gaps("r")] == [True]
+
+
+def test_drops_at_a_bound_of_the_aggregator_are_one_gap(running):
+    plant = running("stream op = posted\nr = s |> hold while not fresh(op, 1h) |> store")
+    for stage in plant.aggregator.deployment("p").hub.runtime.program.stages.values():
+        stage.capacity = 20
+    plant.run(10_000)
+    assert [gap.reason for gap in plant.gaps("r")] == ["bound"]

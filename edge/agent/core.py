@@ -191,8 +191,7 @@ class Agent:
         """Until the end of the next turn, so that a plan takes one stretch of it."""
         if not self._is_packing:
             self._is_packing = True
-            heap.drop_pages(True)
-            heap.pack(True)
+            heap.pack(True, self.settings.is_cramped)
 
     def enforce(self, tick_ms: int) -> None:
         """End the leases that are over, and make outputs safe, without running any rule."""
@@ -218,8 +217,9 @@ class Agent:
         self.publisher.unsent_bytes = unsent_bytes
         framer, inbox = self.framer, self.inbox
         for policy in self.policies.values():
-            if policy.leases:
-                self.end_leases(tick_ms)
+            for lease in list(policy.leases.values()) if policy.leases else ():
+                if tick_ms >= lease[1]:
+                    self.end_leases(tick_ms)
             if policy.waiting or policy.slow:
                 self.plans.try_again(policy)
         if tick_ms >= self._rules_ms or self.has_news or inbox.has_orders or self.flush_us:
@@ -234,8 +234,7 @@ class Agent:
             self.sampler.adjust(self.policies)
         if self._is_packing:
             self._is_packing = False
-            heap.drop_pages()
-            heap.pack(False)
+            heap.pack(False, self.settings.is_cramped)
         if framer.has_news:
             framer.has_news, self.has_news = False, True
         if self.actuators and self.actuators.poll():
@@ -354,7 +353,7 @@ class Agent:
             every_ms = min(every_ms, _UNANSWERED_MS)
         for policy in self.policies.values():
             if policy.leases:
-                for _, length_ms in policy.lease_times():
+                for _, _, length_ms in policy.leases.values():
                     every_ms = min(every_ms, max(length_ms // 4, _HEARTBEAT_SPACING_MS))
         return self._beat_ms + every_ms
 
@@ -414,7 +413,7 @@ class Agent:
             ticks += self._heartbeat_due_ms(), self.outbox.resend_ms
         for policy in self.policies.values():
             if policy.leases:
-                ticks += [start + length for start, length in policy.lease_times()]
+                ticks += [lease[1] for lease in policy.leases.values()]
         for tick in ticks:
             if tick is not None and tick < due_ms:
                 due_ms = tick

@@ -8,21 +8,26 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_CRAMPED_GARBAGE_BYTES = 6000
 
-def pack(on: bool) -> None:
+
+def pack(on: bool, is_cramped: bool) -> None:
     """While on, garbage is collected so often that what lasts lands at the bottom of the heap.
 
-    That is slow, so it is for imports and for compiling plans.
+    That is slow, so it is for imports and for compiling plans. A cramped heap never lets garbage
+    reach its top either: the rules' state would land among it, and leave no stretch for a page.
     """
     if ON_BOARD:
+        drop_pages(on)
         gc.collect()
-        gc.threshold(max(gc.mem_free() // 6, 4096) if on else -1)  # type: ignore[attr-defined, unused-ignore]
+        resting_bytes = _CRAMPED_GARBAGE_BYTES if is_cramped else -1
+        gc.threshold(max(gc.mem_free() // 6, 4096) if on else resting_bytes)  # type: ignore[attr-defined, unused-ignore]
 
 
-def drop_pages(keep_spare: bool = False) -> None:
+def drop_pages(packing: "bool | None" = None) -> None:
     """Let go of the code that a small board has loaded from flash, and can load again."""
     try:
-        _drop_pages(keep_spare)  # type: ignore[name-defined]
+        _drop_pages(packing)  # type: ignore[name-defined]
     except NameError:  # a built-in that only a paged image has
         pass
 

@@ -49,7 +49,7 @@ class Policy:
         self.saved_changes = 0
         self.alarms: Any = None  # their state as a board last saved it, to start again with
         self.memory_bytes = 0
-        self.leases: dict[str, Any] = {}  # gate id: (activation, the tick it runs from)
+        self.leases: dict[str, Any] = {}  # gate id: (activation, the tick of its end, its length)
         self._lease_stamp = (0, 0)
         self._demands: Any = (None, None)
 
@@ -134,7 +134,7 @@ class Policy:
             activation = wanted.get(gate["id"])
             # Monotonic time, from a tick of our own: a delay can only shorten the lease.
             if activation and now_ms < tick_ms + gate["lease_ms"]:
-                self.leases[gate["id"]] = (activation, tick_ms)
+                self.leases[gate["id"]] = activation, tick_ms + gate["lease_ms"], gate["lease_ms"]
                 self.call("lend", number, device, activation)
             elif self.leases.pop(gate["id"], None):
                 self.call("recall", number, device)
@@ -145,16 +145,11 @@ class Policy:
         ended = 0
         for number, gate in self._lent_gates():
             lease = self.leases.get(gate["id"])
-            if lease and now_ms >= lease[1] + gate["lease_ms"]:
+            if lease and now_ms >= lease[1]:
                 del self.leases[gate["id"]]
                 self.call("recall", number, device)
                 ended += 1
         return ended
-
-    def lease_times(self) -> "list[tuple[int, int]]":
-        """The tick that each lease runs from, and its length."""
-        held = [gate for _, gate in self._lent_gates() if gate["id"] in self.leases]
-        return [(self.leases[gate["id"]][1], gate["lease_ms"]) for gate in held]
 
     def status(self) -> "dict[str, Any]":
         status = {

@@ -40,6 +40,7 @@ class Settings:
         self.window_frames = 12 if board else 32
         self.window_bytes = 2048 if board else 256 << 10
         roomy = heap * 4 // word_bytes >= CRAMPED_BYTES
+        self.is_cramped = board and not roomy
         self.packed_bytes = 1024 if roomy else 256  # of a published block's samples
         self.inbox_bytes = 4096 if roomy else 0  # that a link sets aside for a plan
         self.publish_bytes = heap // 20 if board else 4 << 20

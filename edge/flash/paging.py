@@ -6,18 +6,24 @@ before the call begins, so paging adds no frame to a call:
 - A method is missing from its class, whose `__getattr__` finds it in the class's table.
 - Each call of a function becomes `_page(NUMBER)(…)`, so one is paged only if all can be seen.
 - Likewise `Thing(…)` becomes `_page(NUMBER)(Thing(), …)`, which is its `__init__`.
+
+The smallest heaps also page what those ways cannot reach. It leaves a stub, which does add a frame.
+A constant that only pages read goes with them.
 """
 
 import ast
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import NamedTuple, TypeVar
 
 from wellhead.edge.flash.attributes import spelled
+from wellhead.edge.flash.constants import take_constants
 from wellhead.edge.flash.resident import is_resident
 from wellhead.edge.flash.trees import walk
 
 Node = TypeVar("Node", bound=ast.AST)
 _SMALL_NODES = 10  # as a page it would save nothing
+_STUB_NODES = 30
 
 
 class _Page(NamedTuple):
@@ -63,6 +69,22 @@ class Paging:
                     self._pages.append(page)
         for tree in trees.values():
             _WithoutEmptyImports().visit(tree)
+        self._stubbed = list(self._left_over()) if cramped else []
+
+    def _left_over(self) -> Iterator[_Page]:
+        moved = {page.function for page in self._pages}
+        functions = [
+            _Page(module, tree, function, function.name)
+            for module, tree in self._trees.items()
+            for function in _members(tree, ast.FunctionDef)
+        ]
+        for page in self._methods + functions:
+            function, given = page.function, page.function.args
+            is_plain = not (function.decorator_list or given.vararg or given.kwarg)
+            is_tied = any(isinstance(node, ast.Global) for node in walk(function))
+            stays = function in moved or is_resident(page.module, page.name, True)
+            if is_plain and not (is_tied or stays) and _is_large(page, _STUB_NODES):
+                yield page
 
     def _redirect(self, module: str, name: str, is_class: bool = False) -> bool:
         return self._calls.redirect(module, name, len(self._pages), is_class)
@@ -110,7 +132,7 @@ class Paging:
         """Removes the functions from their modules, and gives each as a module of its own."""
         known = {module: set(_globals(tree)) for module, tree in self._trees.items()}
         tables: dict[ast.AST, list[str]] = {}
-        sources = []
+        functions = []
         for number, page in enumerate(self._pages):
             function, body = page.function, page.owner.body
             body[body.index(function)] = ast.Pass()
@@ -118,11 +140,14 @@ class Paging:
                 overridden = len(self._namesakes(page)) > 1
                 entry = f",{function.name}:{~number if overridden else number}"
                 tables.setdefault(page.owner, []).append(entry)
-            names = {node.id for node in walk(function) if isinstance(node, ast.Name)}
-            used = ", ".join(sorted(known[page.module] & names))
-            function.name = "_f"
-            imports = f"from {page.module} import {used}\n" if used else ""
-            sources.append(ast.Module([*ast.parse(imports).body, function], []))
+            functions.append((page.module, function))
+        for page in self._stubbed:
+            functions.append((page.module, _leave_stub(page, len(functions))))
+        constants = take_constants(self._trees, [function for _, function in functions])
+        sources = [
+            _as_module(module, function, known[module], constants[module])
+            for module, function in functions
+        ]
         for owner in tables:
             assert isinstance(owner, ast.ClassDef)
             line = self._line(owner)
@@ -132,6 +157,33 @@ class Paging:
             entries = [entry for each in line for entry in tables.get(each, ())]
             self.tables.append("".join([*entries, ","]).encode())
         return sources
+
+
+def _leave_stub(page: _Page, number: int) -> ast.FunctionDef:
+    """Gives the function that the stub calls."""
+    stub = page.function
+    names = [argument.arg for argument in stub.args.args]
+    moved = ast.parse(f"def _f({', '.join(names)}): pass").body[0]
+    assert isinstance(moved, ast.FunctionDef)
+    moved.body, stub.body = stub.body, ast.parse(f"return _page({number})({', '.join(names)})").body
+    for node in walk(moved):
+        if _is_super(node) and isinstance(page.owner, ast.ClassDef):
+            node.value.args = [ast.Name(name, ast.Load()) for name in (page.owner.name, names[0])]  # type: ignore[attr-defined]
+    return moved
+
+
+def _as_module(
+    module: str, function: ast.FunctionDef, known: set[str], constants: dict[str, ast.Assign]
+) -> ast.Module:
+    function.name = "_f"
+    body = [deepcopy(constants[name]) for name in sorted(_names([function]) & set(constants))]
+    used = ", ".join(sorted(known & _names([function, *body]) - set(constants)))
+    imports = ast.parse(f"from {module} import {used}" if used else "").body
+    return ast.Module([*imports, *body, function], [])
+
+
+def _names(nodes: list[ast.stmt]) -> set[str]:
+    return {each.id for node in nodes for each in walk(node) if isinstance(each, ast.Name)}
 
 
 class _Calls:
@@ -205,8 +257,8 @@ def _is_super(node: ast.AST) -> bool:
     return isinstance(call, ast.Call) and _spelling(call.func) == "super"
 
 
-def _is_large(page: _Page) -> bool:
-    return sum(len(walk(statement)) for statement in page.function.body) > _SMALL_NODES
+def _is_large(page: _Page, small: int = _SMALL_NODES) -> bool:
+    return sum(len(walk(statement)) for statement in page.function.body) > small
 
 
 def _globals(node: ast.AST) -> Iterator[str]:

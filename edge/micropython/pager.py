@@ -24,7 +24,6 @@ _FOLDER = "/.page"
 _MODULE = "_paged"
 _ROOMY_BYTES = 2000 * struct.calcsize("P")  # with this much free, pages stay
 _UNSWEPT_BYTES = 3000
-_SPARE_BYTES = 4000
 
 
 def _remove(kind: type, name: str) -> None:
@@ -39,7 +38,7 @@ class _Pager:
         self._unswept_bytes = 0  # since the last collection
         self._ticks: Any = 0  # of the last page
         self._is_crowded = False
-        self._spare: Any = None
+        self._is_packing = True  # as the heap is, from the first import
         self._loaded: dict[int, Any] = {}
         self.added: list[Any] = []  # each class that has been given a method, and then its name
 
@@ -57,20 +56,13 @@ class _Pager:
     def open(self, path: str, mode: str) -> "Any":
         return self._page
 
-    def release(self, keep_spare: bool = False) -> None:
-        """Functions that are running go on: their callers hold them.
-
-        While a plan is compiled, one stretch is kept from it, so that pages have room afterwards.
-        """
+    def release(self, packing: "bool | None" = None) -> None:
+        """Functions that are running go on: their callers hold them."""
         while self.added:
             _remove(self.added.pop(-2), self.added.pop())
         self._loaded.clear()
-        self._spare = None
-        if keep_spare:
-            try:
-                self._spare = bytearray(_SPARE_BYTES)
-            except MemoryError:
-                pass
+        if packing is not None:
+            self._is_packing = packing
 
     def read(self, number: int) -> bytes:
         self._file.seek(4 * number)
@@ -87,10 +79,8 @@ class _Pager:
             self._unswept_bytes > _UNSWEPT_BYTES
             or time.ticks_diff(time.ticks_ms(), self._ticks) > 40
         ):
-            if self._is_crowded or gc.threshold() > 0:  # pages would leave holes in a new plan
-                spare = self._spare
+            if self._is_crowded or self._is_packing:  # pages would leave holes in a new plan
                 self.release()
-                self._spare, spare = spare, None
             gc.collect()
             self._is_crowded = gc.mem_free() < _ROOMY_BYTES
             self._unswept_bytes = 0

@@ -160,10 +160,10 @@ class Device:
     def _note_leases(self) -> None:
         ends_ms = {}
         for policy in self.agent.policies.values():
-            if policy.leases and (times := policy.lease_times()):
+            if policy.leases:
                 for output in policy.engine.plan["outputs"]:
                     if output["kind"] == "actuate" and output.get("gate"):
-                        ends_ms[output["name"]] = min(start + length for start, length in times)
+                        ends_ms[output["name"]] = min(lease[1] for lease in policy.leases.values())
         self._lease_ends_ms = ends_ms
 
     def guard(self) -> None:

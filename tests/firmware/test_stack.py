@@ -1,0 +1,76 @@
+"""Every case of the language on a Pico W with TLS, whose image takes the most stack."""
+
+import json
+import re
+
+from tests.firmware.shopfloor import NAME
+from tests.test_cases import CASES
+from wellhead.cloud.language import compile_policy
+from wellhead.edge.flash.examine import NEEDED_STACK_BYTES
+
+STREAMS = ["s", "s2", "s3"]
+# Events come as lines on a UART: the stream's name, and a record.
+FEED = """\
+import json, machine
+uart, waiting = machine.UART(0, 1_000_000, rxbuf=1024, timeout_char=2), {}
+def take(stream):
+    if uart.any():
+        name, record = json.loads(uart.readline())
+        waiting.setdefault(name, []).append(record)
+    return waiting[stream].pop(0) if waiting.get(stream) else None
+""" + "".join(f"def {name}(): return take({name!r})\n" for name in STREAMS)
+TABLES = "".join(
+    f'[streams.{name}]\ndriver = "python"\nfile = "feed.py"\nfunction = "{name}"\nrate = 20\n'
+    for name in STREAMS
+)
+LONGEST_PAUSE_MS = 1000
+
+
+def for_the_board(case):
+    """Its policy and its events, with the board's names for its streams."""
+    plan = "error" not in case and compile_policy(case["policy"]).device_plan
+    if not plan:
+        return None, []
+    policy, lines = case["policy"], case.get("input", "")
+    others = [name for name in plan["streams"] if name != "s"]
+    for theirs, ours in zip(others, STREAMS[1:], strict=False):
+        policy, lines = (re.sub(rf"\b{theirs}\b", ours, text) for text in (policy, lines))
+    events = [json.loads(line) for line in lines.splitlines() if line.strip()]
+    first = "s" if "s" in plan["streams"] else STREAMS[1]
+    return policy, [{"_stream": first} | event for event in events or [{"value": 1}] * 5]
+
+
+def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site):
+    pico = site.add_board(NAME, TABLES, tls=True, files={"feed.py": FEED})
+    site.longest_step_ms = 200
+    site.run_until(lambda: site.device(NAME)["online"])
+    contact, peaks, troubles = site.aggregator.downlink.contact(NAME), {}, {}
+
+    def report():
+        return contact.heartbeat["plans"].get("p", {})
+
+    for param in CASES:
+        policy, events = for_the_board(param.values[0])
+        if not policy:
+            continue
+        pico.forget_stack()
+        tables = param.values[0].get("tables", {})
+        site.push("p", policy, {name: text.encode() for name, text in tables.items()})
+        digest = compile_policy(policy, name="p").digest
+        site.run_until(lambda d=digest: (report().get("refused") or report()).get("digest") == d)
+        last_ms = None
+        for event in events[:20]:
+            ms = event.pop("ts", None)
+            pause_ms = ms - last_ms if type(ms) is type(last_ms) is int else 0
+            site.run(max(60, min(pause_ms, LONGEST_PAUSE_MS)))
+            pico.uart[0].write(json.dumps([event.pop("_stream"), event]).encode() + b"\n")
+            last_ms = ms
+        site.run(LONGEST_PAUSE_MS + 200)
+        peaks[param.id] = pico.peak_stack_bytes
+        if trouble := report().get("refused") or report().get("failed"):
+            troubles[param.id] = trouble
+    deepest = max(peaks, key=peaks.get)
+    print(f"\n{len(peaks)} cases; the deepest takes {peaks[deepest]} B: {deepest}")
+    assert len(peaks) > 90 and troubles == {}
+    assert {case: peak for case, peak in peaks.items() if peak > NEEDED_STACK_BYTES} == {}
+    assert "out_of_stack" not in contact.heartbeat["counters"]

@@ -33,6 +33,9 @@ class FaultWatch:
         reported = list(_reported(heartbeat, now.us))
         if self._is_behind(device, heartbeat, now):
             reported.append(Fault(BEHIND, "its frames are not getting through", now.us))
+        # A device that has started again has forgotten a fault, which is not to have mended it.
+        awaited = [name for name, stream in heartbeat["streams"].items() if stream.get("awaited")]
+        reported += [fault for fault in known if fault.scope.stream in awaited]
         if not (known or reported):
             return
         old, said = list(map(_identity, known)), list(map(_identity, reported))

@@ -144,6 +144,9 @@ class Standings:
         """The device no longer holds any version of it."""
         standing = self.of(name)
         standing.awaited.pop(policy, None)
+        if (progress_us := self._ledger.devices[name].progress_us) is not None:
+            standing.note_ended(Scope(policy=policy), progress_us)  # it may be pushed again
+            self.tell(name)
         self._restated(name, policy)
         for found in standing.late, standing.differences, standing.last_closed:
             for rule in [rule for rule in found if rule.partition(".")[0] == policy]:

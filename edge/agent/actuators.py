@@ -240,7 +240,16 @@ class Actuators:
                 actuator.writer.blind_us += delta_us
 
     def due_ms(self) -> "list[int | None]":
-        return [actuator.due_ms() for actuator in self._all.values()]
+        """Also when a sensor will have failed, since nothing else may wake the agent then."""
+        ticks, clock = [], self._agent.clock
+        for actuator in self._all.values():
+            ticks.append(actuator.due_ms())
+            writer = actuator.writer
+            for stream in writer.inputs["streams"] if writer and writer.said else ():
+                due_us = self._agent.sampler.health[stream].due_us()
+                if due_us is not None:
+                    ticks.append(clock.tick_ms - (clock.now_us - due_us) // 1000)
+        return ticks
 
     def stop(self) -> None:
         for actuator in self._all.values():

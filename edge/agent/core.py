@@ -368,6 +368,8 @@ class Agent:
                 stream["fault"], stream["since"] = health.fault, health.since_us
                 if health.dead is not None:
                     stream["dead"] = health.dead
+            elif health.due_us() and not health.proven:
+                stream["awaited"] = True
             if driver.counters:
                 stream["counters"] = driver.counters
             streams[name] = stream

@@ -183,6 +183,16 @@ class Health:
             self._framer.open_gap(key, "sensor", self.since_us, t, about)
         self.fault, self.dead = fault, dead
 
+    def due_us(self) -> "int | None":
+        """When `judge` will find it worse than it is now, unless a good sample comes first."""
+        if self._fields is None or (self.fault and self.dead is None):
+            return None
+        due_us = self.heard_us + self._patience_us + 1 if self._patience_us else None
+        for at in self._nulls.values():
+            if not self.fault and (due_us is None or at + _NULL_US < due_us):
+                due_us = at + _NULL_US
+        return due_us
+
     def spoils(self, fields: "list[str]") -> bool:
         """Whether a rule that reads these fields has a failing input."""
         dead = self.dead

@@ -202,3 +202,23 @@ def test_drops_at_a_bound_of_the_aggregator_are_one_gap(running):
         stage.capacity = 20
     plant.run(10_000)
     assert [gap.reason for gap in plant.gaps("r")] == ["bound"]
+
+
+def test_a_restart_does_not_mend_a_sensor_that_still_hangs(plant, monkeypatch):
+    monkeypatch.setattr(Probe, "due", lambda self: None)
+    plant.run(4000)
+    plant.restart_device("a")
+    for _ in range(40):
+        plant.run(100)
+        assert plant.alarm() == (False, True)
+
+
+def test_a_row_from_before_its_policy_was_removed_is_not_current_again(plant):
+    text = "raw = temp |> filter value < 50 |> store"
+    plant.aggregator.remove("p", "me", plant.now)
+    plant.read(99, 8000)
+    plant.aggregator.push("p", text, {}, "me", plant.now)
+    plant.run(8000)
+    assert plant.doubt("raw").startswith("not restated")
+    plant.read(10, 1000)
+    assert plant.doubt("raw") is None

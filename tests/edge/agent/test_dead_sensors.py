@@ -199,3 +199,12 @@ def test_a_field_that_is_only_stored_fails_once_it_has_had_a_value(heap):
     works.set(None, 200, other=None)  # which is still only a glitch
     works.set(10, 1000, other=None)
     assert works.values == [False, True] and len(works.gaps) == 1
+
+
+def test_the_agent_wakes_when_a_silent_sensor_will_have_failed():
+    works = Works()
+    works.push("r = s |> actuate out = true")
+    works.run(1000)
+    works.sensors["s"].due = lambda: None
+    works.run(1500)
+    assert works.values[-1] is True and works.agent.wait_ms() <= 501

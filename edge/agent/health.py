@@ -69,7 +69,7 @@ class Health:
             last = {samples.field: samples.samples[-1]}
             if not ON_BOARD and self._hole_us:  # a board's drivers of blocks tell of their own
                 self._find_holes(before_us, [samples.time(0)])
-        is_odd = self._nulls or self.fault
+        is_odd: Any = self._nulls or self.fault
         for value in last.values():
             if value is None or (isinstance(value, float) and value - value):
                 is_odd = True

@@ -151,6 +151,16 @@ def test_what_a_window_gave_before_its_sensor_died_is_stale_until_the_next(runni
     assert plant.doubt("m") is None and plant.alarm() == (value > 50, False)
 
 
+def test_that_outlasts_a_restart_of_the_aggregator(running):
+    plant = running("m = s |> window 20s {m: max(value)} |> alarm when m > 50 |> store")
+    revive(plant, 10)
+    plant.restart()
+    plant.run(7000)
+    assert plant.doubt("m").startswith("not restated")
+    plant.run(20_000)
+    assert plant.doubt("m") is None
+
+
 def test_nor_is_it_looked_up_as_current(running):
     plant = running(
         "m = s |> window 20s {m: max(value)}\n"

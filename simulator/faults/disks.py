@@ -5,13 +5,19 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from wellhead.cloud.aggregator.recovery import Disk
+from wellhead.cloud.operations.backup import write_backup
+from wellhead.cloud.operations.restore import restore
 from wellhead.cloud.storage.chunks import Outcome
+from wellhead.cloud.storage.folder import DataFolder
+from wellhead.cloud.storage.history import History
 from wellhead.cloud.storage.log import FileLog
 from wellhead.cloud.storage.store import SqliteStore
 
 _SEGMENT_BYTES = 32 << 10  # small, so that segments are begun and trimmed
+_BACKUP = ".backup.zip"
 
 
 class Crash(BaseException):
@@ -23,25 +29,39 @@ class Volume:
         self.folder = folder
         self.chance = chance
         self.full = False
+        self.changes = 0  # of the store's rows
         self.writes_left: int | None = None  # before the one at which the process dies
         self.synced = sqlite3.connect(":memory:")  # the store as of its last synced write
+        self.history = _History(folder / "store.sqlite")
         self._open: tuple[FileLog, SqliteStore] | None = None
 
     def mount(self, lost_power: bool = False) -> Disk:
         """Opens the files anew. A power cut takes back what the store had not synced."""
         self.unmount()
         self.writes_left = None
+        self.changes += 1
         path = self.folder / "store.sqlite"
         if lost_power and self.synced.execute("PRAGMA user_version").fetchone()[0]:
             with closing(sqlite3.connect(path)) as db:
                 self.synced.backup(db)
         self._open = _Log(self), _Store(self, path)
+        self.history.db = self._open[1]._db
         return Disk(*self._open)
 
     def unmount(self) -> None:
         for part in self._open or ():
             part.close()
         self._open = None
+
+    def back_up(self) -> None:
+        with (self.folder / _BACKUP).open("wb") as file:
+            write_backup(DataFolder(self.folder), file)
+
+    def restore(self) -> None:
+        self.unmount()
+        restore(self.folder / _BACKUP, DataFolder(self.folder), replace=True)
+        with closing(sqlite3.connect(self.folder / "store.sqlite")) as db:
+            db.backup(self.synced)
 
     def write(self, action: Callable[[], None], tear: Callable[[], None] | None = None) -> None:
         if self.full:
@@ -56,6 +76,15 @@ class Volume:
         if self.writes_left:
             self.writes_left -= 1
         action()
+
+
+class _History(History):
+    """It is asked at every step, so it borrows the store's connection rather than make one."""
+
+    db: sqlite3.Connection
+
+    def _ask(self, sql: str, *values: object) -> list[Any]:
+        return self.db.execute(sql, values).fetchall()
 
 
 class _Log(FileLog):
@@ -82,6 +111,7 @@ class _Store(SqliteStore):
         self._volume = volume
 
     def write(self, outcomes: Sequence[Outcome]) -> None:
+        self._volume.changes += 1
         self._volume.write(lambda: SqliteStore.write(self, outcomes))
 
     def save(self, position: int, state: bytes) -> None:

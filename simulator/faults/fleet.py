@@ -4,9 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from wellhead.simulator.faults.checks import NAME, Gaps
-from wellhead.simulator.faults.machine import Machine, Sample
+from wellhead.simulator.faults.gaps import Gaps
+from wellhead.simulator.faults.machine import Machine
 from wellhead.simulator.faults.plant import Plant
+from wellhead.simulator.faults.policies import NAME
+from wellhead.simulator.faults.sensors import Sample
 
 _WINDOW_US = 2_000_000
 # Each sample has a bit, so a sum says which of them a window took. Devices send their own totals
@@ -36,14 +38,13 @@ def _cut_into(machine: Machine) -> set[int]:
 
 
 def check_fleet(plant: Plant, settled: Mapping[str, int]) -> Iterator[str]:
-    assert plant.aggregator
     rows = list(plant.history.rows(NAME, "fleet"))
     found = {t: int(row["bits"]) for t, row in rows}
     if len(found) < len(rows):
         yield f"`fleet` has windows twice: {Counter(t for t, _ in rows).most_common(3)}"
     unsure, missing = set(), []
     for name, machine in plant.machines.items():
-        gaps, cut = Gaps(plant, name), _cut_into(machine)
+        gaps, cut = Gaps(plant, name, "fleet"), _cut_into(machine)
         windows: dict[int, list[Sample]] = defaultdict(list)
         for sample in machine.samples:
             windows[_window(sample)].append(sample)
@@ -59,8 +60,5 @@ def check_fleet(plant: Plant, settled: Mapping[str, int]) -> Iterator[str]:
     for t, row in rows:
         if t not in unsure and found[t].bit_count() != row["k"]:
             yield f"`fleet` at {t} counts a sample twice: {row}"
-    hub = plant.aggregator.deployment(NAME).hub
-    counters = hub.counters if hub else {}
-    counted = sum(n for what, n in counters.items() if what.startswith(("late", "ahead_of_clock")))
-    if len(missing) > counted:
-        yield f"`fleet` lacks {len(missing)} parts, from {missing[:9]}, but counted {counters}"
+    if missing:
+        yield f"`fleet` lacks {len(missing)} parts, from {missing[:9]}, and no gap says why"

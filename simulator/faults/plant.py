@@ -11,7 +11,8 @@ from wellhead.cloud.aggregator.moment import Moment
 from wellhead.cloud.config import Config
 from wellhead.cloud.language import Policy, compile_policy
 from wellhead.cloud.server.clock import Clock
-from wellhead.cloud.storage.history import History
+from wellhead.cloud.storage.chunks import Event
+from wellhead.cloud.storage.folder import DataFolder
 from wellhead.edge.agent.settings import Settings
 from wellhead.protocol import topics
 from wellhead.simulator.faults.disks import Crash, Volume
@@ -21,7 +22,9 @@ from wellhead.simulator.virtual.devices import Crowd
 from wellhead.simulator.virtual.site import START_MS
 
 TICK_MS = 100
-_BOARD_HEAP = 300_000
+_BOARD_HEAP = 600_000  # room for both policies
+_FAR_US = 60_000_000  # rows that are further ahead are dated anew
+_LINK_QUEUE_MS = 9000  # a slow link drops what would wait longer
 AGGREGATOR = ""  # its name among those that can be cut off
 
 
@@ -38,10 +41,16 @@ class Plant:
         self.now_ms = START_MS  # steady
         self.stepped_ms = 0  # how far the aggregator's wall clock has jumped
         self.set_back_us = 0  # by how much its own clock can have fallen behind a device's
+        self.earlier_offsets_us: list[int] = []  # of its clock, when it started far back
         self._clock = Clock(0, self._wall_ns, self._steady_ns)
         self.loss = self.repeats = 0.0
         self.delays_ms: Sequence[int] = (5,)
-        self.delayed_until_ms = 0
+        self.delayed_until_ms = self.longest_delay_ms = 0
+        self.slow: dict[str, int] = {}  # the bytes a second that a device can send
+        self._link_free_ms: dict[str, int] = {}
+        self.unkeyed: set[str] = set()  # whose new device file is still on its way
+        self.happened: set[str] = set()  # what gaps may be blamed on
+        self._latest: dict[tuple[str, str], tuple[int, list[Event]]] = {}
         self.cut_off: set[str] = set()  # whose messages vanish, with no notice
         self.machines: dict[str, Machine] = {}
         self.published: list[Message] = []
@@ -51,10 +60,11 @@ class Plant:
         self.aggregator: Aggregator | None = None
         self.commit: Commit | None = None  # taken, but not yet on disk
         self._root_key = chance.randbytes(32)
+        DataFolder(folder)._key_file.write_text(self._root_key.hex())
         self._tick_due_ms = START_MS
         self.empty_broker()
         self.start_aggregator()
-        self.history = History(folder / "store.sqlite")
+        self.history = self.volume.history
 
     def true_ms(self) -> int:
         return self.now.us // 1000
@@ -76,9 +86,51 @@ class Plant:
         before_us = self.now.us
         self._clock = Clock(max(0, aggregator.ledger.now_us), self._wall_ns, self._steady_ns)
         self.set_back_us += max(0, before_us - self.now.us)
+        if before_us - self.now.us > _FAR_US:
+            self.earlier_offsets_us.append(self.now.us - 1000 * self.now_ms)
         aggregator._random_bytes = self.chance.randbytes
         aggregator.set_connected(False, self.now)
         aggregator.set_connected(True, self.now)
+
+    def restore(self) -> None:
+        self.volume.restore()
+        self.happened.add("restore")
+        self.start_aggregator()
+
+    def latest(self, policy: str, rule: str) -> list[Event]:
+        changes, events = self._latest.get((policy, rule), (-1, []))
+        if changes != self.volume.changes:
+            events = self.history.latest(policy, rule)
+            self._latest[policy, rule] = self.volume.changes, events
+        return events
+
+    def is_troubled(self, name: str) -> bool:
+        """Whether anything holds up what the device says on its way to the store."""
+        return bool(
+            self.aggregator is None
+            or self.volume.full
+            or self.loss
+            or self.now_ms <= self.delayed_until_ms
+            or self.cut_off & {AGGREGATOR, name}
+            or not self.machines[name].connected
+            or name in self.unkeyed
+        )
+
+    def restart_machine(self, name: str) -> None:
+        self.machines[name].crash(self.now_ms)
+        self.crowd.wake(name, self.now_ms)
+
+    def hand_out_keys(self) -> None:
+        """An operator gives a machine its new file, also where a crash or a restore undid one."""
+        aggregator = self.aggregator
+        for name, machine in self.machines.items() if aggregator else ():
+            if aggregator and name not in self.unkeyed:
+                if name not in aggregator.ledger.devices:
+                    aggregator.enroll(name, {}, "simulator", self.now)
+                key = aggregator.ledger.devices[name].key(self._root_key)
+                if key != machine.settings.key:
+                    machine.settings.key = key
+                    self.restart_machine(name)
 
     def empty_broker(self) -> None:
         self.broker = Broker()
@@ -146,9 +198,19 @@ class Plant:
             return ()
         if self.chance.random() < self.loss:
             return ()
-        if len(self.delays_ms) > 1:
-            self.delayed_until_ms = self.now_ms + max(self.delays_ms)
-        return self.chance.choices(self.delays_ms, k=1 + (self.chance.random() < self.repeats))
+        wait_ms, name = 0, topics.sender(message.topic)
+        if name in self.slow:
+            wait_ms = max(0, self._link_free_ms.get(name, 0) - self.now_ms)
+            wait_ms += 1000 * len(message.payload) // self.slow[name]
+            if wait_ms > _LINK_QUEUE_MS:
+                return ()
+            self._link_free_ms[name] = self.now_ms + wait_ms
+        if wait_ms or len(self.delays_ms) > 1:
+            delay_ms = wait_ms + max(self.delays_ms)
+            self.longest_delay_ms = max(self.longest_delay_ms, delay_ms)
+            self.delayed_until_ms = max(self.delayed_until_ms, self.now_ms + delay_ms)
+        copies = 1 + (self.chance.random() < self.repeats)
+        return [wait_ms + ms for ms in self.chance.choices(self.delays_ms, k=copies)]
 
     def _hear_up(self, message: Message) -> None:
         if self.aggregator and self.aggregator.connected:

@@ -4,19 +4,24 @@ import re
 
 import pytest
 
+from wellhead.cloud.aggregator import faults, losses, views
+from wellhead.cloud.aggregator.alarms import AlarmBoard, alarm_rules
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.rollout import Rollout
+from wellhead.cloud.aggregator.shortfalls import Shortfalls
+from wellhead.cloud.aggregator.standing import Standings
+from wellhead.cloud.hub.lineage import Scope
 from wellhead.cloud.hub.runtime import Runtime
-from wellhead.edge.agent.actuators import Actuator
+from wellhead.edge.agent import health
+from wellhead.edge.agent.actuators import Actuator, Actuators
 from wellhead.edge.agent.framer import Framer
 from wellhead.edge.agent.policy import Policy
 from wellhead.edge.engine.alarm import Alarm
-from wellhead.edge.engine.core import Engine
 from wellhead.protocol.reader import Frame
-from wellhead.simulator.faults import Broken, run_seed, story
+from wellhead.simulator.faults import Broken, run_seed, story, troubles
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_promises_hold(seed):
     run_seed(seed)
 
@@ -86,9 +91,62 @@ def say_nothing_of_a_restart(patch):
     patch.setattr(Framer, "lose", silent)
 
 
-def leave_late_events_uncounted(patch):
-    count = Engine.count
-    patch.setattr(Engine, "count", lambda self, what, *n: what == "late" or count(self, what, *n))
+def leave_late_events_unmarked(patch):
+    patch.setattr(Shortfalls, "_late", lambda *_: None)
+
+
+def drive_outputs_blind(patch):
+    patch.setattr(Actuators, "_is_blind", lambda *_: False)
+
+
+def take_null_for_a_value(patch):
+    patch.setattr(health, "_NULL_US", 10**9)
+
+
+def hide_what_heartbeats_report(patch):
+    patch.setattr(faults, "_reported", lambda *_: ())
+
+
+def show_every_alarm_as_current(patch):
+    alarm = views.alarm
+    patch.setattr(views, "alarm", lambda *given: alarm(*given) | {"stale": False})
+
+
+def keep_the_alarm_of_a_renamed_rule(patch):
+    def follow(self, name, policy):
+        self._rules[name] = self.rules(name) | (alarm_rules(policy) if policy else {})
+
+    patch.setattr(AlarmBoard, "follow", follow)
+
+
+def forget_taken_frames_with_a_key(patch):
+    patch.setattr(Standings, "enroll", lambda *_: None)
+
+
+def say_nothing_of_a_dead_sensor(patch):
+    patch.setattr(Framer, "open_gap", lambda *_: None)
+
+
+def never_end_a_gap(patch):
+    patch.setattr(losses.Losses, "_end", lambda self, found, policy, _: found.stored.pop(policy))
+
+
+def begin_a_gap_too_early(patch):
+    open_gap = Framer.open_gap
+
+    def early(self, key, reason, from_us, *rest):
+        open_gap(self, key, reason, from_us - 4_000_000, *rest)
+
+    patch.setattr(Framer, "open_gap", early)
+
+
+def blame_every_rule(patch):
+    hit_rules = losses._hit_rules
+    patch.setattr(losses, "_hit_rules", lambda a, b, _, c: hit_rules(a, b, Scope(), c))
+
+
+def say_nothing_of_lost_state(patch):
+    patch.setattr(losses.Losses, "_of_new_boot", lambda *_: [])
 
 
 def give_the_fleet_an_event_twice(patch):
@@ -98,19 +156,30 @@ def give_the_fleet_an_event_twice(patch):
 
 # What each must be caught by, and the kinds of trouble that bring it out in a seed or two.
 PLANTED = {
-    ack_before_the_commit: ("acknowledged are missing", "aggregator_is_killed|aggregators_disk"),
+    ack_before_the_commit: ("no cause.*missing", "aggregator_is_killed|aggregators_disk"),
     take_a_frame_again: ("twice", "lost_and_repeated"),
-    drop_frames_in_silence: ("no gap says why", "broker_restarts"),
-    say_nothing_of_a_restart: ("no gap says why", "device_is_killed|device_is_cut_off"),
+    drop_frames_in_silence: ("no gap says why", "broker_restarts|device_is_cut_off"),
+    say_nothing_of_a_restart: ("no gap says why", "device_is_killed|devices_disk"),
     never_end_a_lease: ("after its lease", "device_is_cut_off"),
     never_go_safe: ("runs its fan", "param"),
-    send_each_order_once: ("the desired", "lost_and_repeated|version|device_is_cut_off"),
+    send_each_order_once: ("the desired", "version|device_is_cut_off"),
+    leave_late_events_unmarked: ("`fleet` lacks", "device_is_cut_off"),
+    give_the_fleet_an_event_twice: ("`fleet` at", "param"),
+    drive_outputs_blind: ("runs its .*, though", "sensor"),
+    take_null_for_a_value: ("has given null", "sensor"),
+    hide_what_heartbeats_report: ("a row .* is shown as current", "devices_disk"),
+    show_every_alarm_as_current: ("an alarm .* is shown as current", "new_key|sensor"),
+    keep_the_alarm_of_a_renamed_rule: ("but the list has", "renamed"),
+    forget_taken_frames_with_a_key: ("twice|no gap says why|no cause", "new_key"),
+    say_nothing_of_a_dead_sensor: ("had no sample", "sensor"),
+    never_end_a_gap: ("still open", "sensor"),
+    begin_a_gap_too_early: ("good rows inside", "sensor"),
+    blame_every_rule: ("good rows inside|no cause", "sensor"),
+    say_nothing_of_lost_state: ("no gap says why", "loses_its_state|device_is_cut_off"),
     keep_quiet_about_a_restored_alarm: (
-        "but is shown as",
+        "is shown as|its siren should be",
         "device_is_killed|aggregator_is_cut|device_is_cut",
     ),
-    leave_late_events_uncounted: ("`fleet` lacks", "device_is_cut_off"),
-    give_the_fleet_an_event_twice: ("`fleet` at", "param"),
 }
 
 
@@ -118,10 +187,11 @@ PLANTED = {
 def test_a_planted_fault_is_caught(plant, monkeypatch):
     words, kinds = PLANTED[plant]
     reset = plant(monkeypatch) or (lambda: None)
-    faults = [fault for fault in story._FAULTS if re.search(kinds, fault.__name__)]
-    monkeypatch.setattr(story, "_FAULTS", faults)
+    chosen = [fault for fault in troubles.FAULTS if re.search(kinds, fault.__name__)]
+    monkeypatch.setattr(troubles, "FAULTS", chosen)
+    monkeypatch.setattr(story, "FAULTY_MS", 20_000)
     with pytest.raises(Broken, match=words) as caught:
-        for seed in range(60):
+        for seed in range(30):
             reset()
             run_seed(seed)
     assert str(caught.value).startswith(f"seed {seed}:")

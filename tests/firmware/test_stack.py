@@ -3,6 +3,8 @@
 import json
 import re
 
+import pytest
+
 from tests.firmware.shopfloor import NAME
 from tests.test_cases import CASES
 from wellhead.cloud.language import compile_policy
@@ -40,6 +42,7 @@ def for_the_board(case):
     return policy, [{"_stream": first} | event for event in events or [{"value": 1}] * 5]
 
 
+@pytest.mark.timeout(1200)
 def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site):
     pico = site.add_board(NAME, TABLES, tls=True, files={"feed.py": FEED})
     site.longest_step_ms = 200

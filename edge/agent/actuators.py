@@ -1,10 +1,10 @@
 """`actuate`: the device's own limits and safe states, which no policy can change.
 
-An output is away from its safe value only while all that its rule rests on is good and recent.
+An output is away from its safe value only while `grounds` lets its rule's word stand.
 Only a device with outputs imports this.
 """
 
-from wellhead.edge.agent.health import ONLY_NULL
+from wellhead.edge.agent.grounds import Grounds
 from wellhead.protocol.plan import PlanError
 
 TYPE_CHECKING = False
@@ -31,13 +31,19 @@ class Actuator:
         self.value: Any = None  # None while it is not known
         self.fault: str | None = None
         self._ready_ms = 0
-        self.writer: _Writer | None = None
+        self.writer: Grounds | None = None
+        self.obeyed: Any = None
         self.go_safe()
 
     def go_safe(self) -> None:
         self._wanted = self._limits["safe"]
         if self._wanted != self.value and not self.fault:
             self._write()
+
+    def obey(self, said: "Any") -> None:
+        """`said` is [a rule's word], or None if none stands."""
+        self.obeyed = said
+        self.ask(said and said[0])
 
     def ask(self, value: "Any") -> None:
         value = None if value is None else self._allowed(value)
@@ -92,27 +98,8 @@ class Actuator:
         if fault or self._wanted != self.value:
             status["pending"] = self._wanted
         if self.writer:
-            status["policy"], status["rule"] = self.writer.policy, self.writer.rule
+            status["policy"], status["rule"] = self.writer.policy.name, self.writer.rule
         return status
-
-
-class _Writer:
-    """The rule that drives an output, and what its last word rests on."""
-
-    def __init__(self, plan: "Any", output: "Any") -> None:
-        self.policy, self.rule, self.gate = plan["policy"], output["rule"], output.get("gate")
-        self.inputs = output["inputs"]  # `protocol.lineage` describes them
-        self.said: Any = None  # [value, the gate's activation]
-        self.blind_us: int | None = None  # while `said` is not applied: when its inputs last failed
-
-    def identity(self) -> "list[Any]":
-        return [self.policy, self.rule, self.gate, self.inputs["ids"]]
-
-
-def _newest(engine: "Any", stage: str, item: int) -> "Any":
-    """The latest time in a stage's entries, or None if it has none."""
-    times = [entry[item] or 0 for entry in engine.home.state[stage].values()]
-    return max(times) if times else None
 
 
 class Actuators:
@@ -120,6 +107,9 @@ class Actuators:
         """`outputs` is {name: (driver, limits)}."""
         self._agent = agent
         self._all = {name: Actuator(pair[0], pair[1], agent) for name, pair in outputs.items()}
+        self.saved: dict[str, Any] = {}  # what `snapshot` gave before the start
+        self._restored: list[str] = []  # the policies that began with a saved state
+        self._guarded: list[str] = []  # the stages that fed an output before the latest edit
         self._told: Any = None
         self._told_ms = 0
 
@@ -133,57 +123,69 @@ class Actuators:
             if names.count(name) > 1:
                 raise PlanError(f"two rules drive `{name}`, and an output has one writer")
             writer = self._all[name].writer
-            if writer and writer.policy != plan["policy"] and self._engine(writer):
-                raise PlanError(f"`{name}` is already driven by {writer.policy}.{writer.rule}")
-
-    def _engine(self, writer: _Writer) -> "Any":
-        policy = self._agent.policies.get(writer.policy)
-        return policy and policy.engine
-
-    def _activation(self, writer: _Writer) -> "Any":
-        gate = writer.gate and self._engine(writer).program.stages[writer.gate]
-        return gate and gate.activation(self._agent.settings.device)
+            if writer and writer.policy.name != plan["policy"] and writer.policy.engine:
+                raise PlanError(f"`{name}` is already driven by {writer.policy.name}.{writer.rule}")
 
     def sink(self, name: str) -> "Callable[[int, Any], None]":
         actuator = self._all[name]
 
         def take(t: int, record: "Any") -> None:
-            writer = actuator.writer
+            writer, value = actuator.writer, record.get("value")
             if writer:
-                writer.said, writer.blind_us = [record.get("value"), self._activation(writer)], None
-                if t <= self._agent.sampler.started_us or self._is_blind(writer):
-                    self._blind(actuator, writer)
-                else:
-                    actuator.ask(writer.said[0])
+                actuator.obey(writer.said if writer.hear(t, value) else None)
 
         return take
 
     def adopt(self, policy: "Policy") -> None:
-        """The policy has a new plan. An output stays as it is if its rule keeps its state."""
-        plan = policy.engine.plan
-        writers = {}
-        for output in plan["outputs"]:
-            if output["kind"] == "actuate":
-                writers[output["name"]] = _Writer(plan, output)
+        """The policy has a new engine, which has yet to take over any state."""
+        policy.engine.on_switch = self.review
+        self._guarded = []
+        outputs = [o for o in policy.engine.plan["outputs"] if o["kind"] == "actuate"]
+        writers = {output["name"]: Grounds(self._agent, policy, output) for output in outputs}
         for name, actuator in self._all.items():
             old, new = actuator.writer, writers.get(name)
-            if old and new and old.identity() == new.identity() and not policy.failed:
-                new.said, new.blind_us = old.said, old.blind_us
-            elif new or (old and old.policy == policy.name):
-                actuator.go_safe()
-            else:
-                continue
-            actuator.writer = new
+            is_ours = old and old.policy is policy
+            if old and is_ours:
+                self._guarded += old.inputs["after"][""]
+            if old and new and is_ours and not policy.failed:
+                new.follow(old)
+            if new or is_ours:
+                actuator.writer = new
+                if not (new and new.said):
+                    actuator.obey(None)
 
-    def poll(self) -> bool:
-        """Make safe what has lost its reason, and apply what was held back. True on news."""
+    def settle(self, policy: "Policy", is_new: bool, is_restored: bool) -> None:
+        """The policy runs with a new plan or new values, and perhaps with a saved state."""
+        if is_restored and policy.name not in self._restored:
+            self._restored.append(policy.name)
+        for name, actuator in self._all.items():
+            writer = actuator.writer
+            if writer and writer.policy is policy and policy.engine:
+                saved = self.saved.pop(name, None)
+                if is_restored and saved and saved[0] == writer.identity():
+                    writer.said = writer.said or saved[1]
+                writer.revise(is_new and not is_restored)
+                if is_restored:
+                    writer.start()
+                elif is_new:
+                    writer.take_in(self._guarded, policy.name in self._restored)
+        self.review()
+
+    def review(self) -> None:
+        """Make safe what has lost its reason, and apply a word that stands again."""
         for actuator in self._all.values():
             writer = actuator.writer
-            if writer and not self._engine(writer):
-                actuator.writer = None
-                actuator.go_safe()
-            elif writer:
-                self._review(actuator, writer)
+            if writer:
+                if not writer.policy.engine:
+                    actuator.writer = None
+                said = writer.said if actuator.writer and writer.review() else None
+                if said is not actuator.obeyed:
+                    actuator.obey(said)
+
+    def poll(self) -> bool:
+        """Review the outputs, and apply what was held back. True on news."""
+        self.review()
+        for actuator in self._all.values():
             actuator.catch_up()
         tick_ms = self._agent.clock.tick_ms
         if tick_ms < self._told_ms + _NEWS_MS:
@@ -191,53 +193,10 @@ class Actuators:
         told, self._told, self._told_ms = self._told, self.status(), tick_ms
         return bool(told != self._told)
 
-    def _is_blind(self, writer: _Writer) -> bool:
-        sampler, engine, inputs = self._agent.sampler, self._engine(writer), writer.inputs
-        awaited = 0
-        for stream, fields in inputs["streams"].items():
-            health, has_rate = sampler.health[stream], sampler.drivers[stream].rate
-            takes_null = inputs["silent"].get(stream)
-            if health.spoils(fields):
-                # A rule about silence is the user's own answer to a dead sensor.
-                if takes_null is None or (health.fault is ONLY_NULL and not takes_null):
-                    return True
-            elif not health.proven and (has_rate or takes_null is None):
-                # One that speaks when it likes may never have to, while another drives the rule.
-                awaited += len(inputs["streams"]) if has_rate else 1
-        for stage in inputs["lookups"]:
-            newest_us = _newest(engine, stage, 1)
-            if newest_us is not None and newest_us <= sampler.started_us:
-                return True
-        paused = engine.paused and [rule for rule in inputs["rules"] if rule in engine.paused]
-        return bool(paused or (awaited and awaited >= len(inputs["streams"])))
-
-    def _blind(self, actuator: Actuator, writer: _Writer) -> None:
-        if not writer.inputs["terse"]:  # it will speak again
-            writer.said = None
-        writer.blind_us = self._agent.sampler.progress_us
-        actuator.go_safe()
-
-    def _review(self, actuator: Actuator, writer: _Writer) -> None:
-        if not writer.said:
-            return
-        if self._activation(writer) != writer.said[1]:
-            writer.said = None
-            actuator.go_safe()
-        elif self._is_blind(writer):
-            self._blind(actuator, writer)
-        elif writer.blind_us is not None:
-            # Its word stands again once its alarms have judged a new event, and not changed.
-            for stage in writer.inputs["alarms"]:
-                newest_us = _newest(self._engine(writer), stage, 5)
-                if newest_us is not None and newest_us <= writer.blind_us:
-                    return
-            writer.blind_us = None
-            actuator.ask(writer.said[0])
-
     def shift(self, delta_us: int) -> None:
         for actuator in self._all.values():
-            if actuator.writer and actuator.writer.blind_us is not None:
-                actuator.writer.blind_us += delta_us
+            if actuator.writer:
+                actuator.writer.since_us += delta_us
 
     def due_ms(self) -> "list[int | None]":
         """Also when a sensor will have failed, since nothing else may wake the agent then."""
@@ -265,11 +224,5 @@ class Actuators:
         return {
             name: [w.identity(), w.said]
             for name, w in writers
-            if w and w.inputs["terse"] and w.said
+            if w and w.inputs["lasting"] and w.said
         }
-
-    def restore(self, saved: "dict[str, Any]") -> None:
-        for name, actuator in self._all.items():
-            writer = actuator.writer
-            if writer and name in saved and saved[name][0] == writer.identity():
-                writer.said, writer.blind_us = saved[name][1], self._agent.sampler.started_us

@@ -68,6 +68,8 @@ class Agent:
         self.counters: dict[str, int] = {}
         records = self._decode(saved or {})
         stopped_us = records.get("clock", {}).get("progress")
+        # Whether the saved state is as recent as that of a running agent, as after an update.
+        self.is_unbroken = 0 <= wall_us - (stopped_us or 0) <= 1000 * settings.heartbeat_ms
         # A Pi without a battery wakes up in the past, and saved state must not.
         wall_us = max(wall_us, stopped_us or 0)
         self.clock = Clock(wall_us)
@@ -98,6 +100,9 @@ class Agent:
             from wellhead.edge.agent.actuators import Actuators
 
             self.actuators = Actuators(outputs, self)
+            self.actuators.saved = records.get("clock", {}).get("outputs") or {}
+        for health in self.sampler.health.values():
+            health.on_change = self.plans.tell_health
         self._load(records, stopped_us)
 
     def _decode(self, saved: "dict[str, bytes]") -> "dict[str, Any]":
@@ -120,8 +125,6 @@ class Agent:
                 self.plans.load(name, records)
         if not ON_BOARD and not self.settings.board:
             journal.forget_orphans(records, self.plans.unsaved)
-        if self.actuators:
-            self.actuators.restore(records.get("clock", {}).get("outputs") or {})
         if self.settings.lost_state or "damaged_files" in self.counters:
             self._start_gap = "damaged", None
         elif self.policies:

@@ -26,6 +26,9 @@ _ALL = ""  # in the place of a field
 
 
 class Health:
+    on_change: "Any" = None
+    has_failed = False  # ever
+
     def __init__(self, stream: str, driver: "Driver", framer: "Framer") -> None:
         self._stream, self._driver, self._framer = stream, driver, framer
         self.error: str | None = None  # what the driver raised, until it gives an event again
@@ -175,13 +178,16 @@ class Health:
             self._framer.close_gap(key, t)
             since_us = t - 1
         if fault and (not self.fault or dead != self.dead):
-            self.since_us = min(since_us + 1, t)
+            self.since_us, self.has_failed = min(since_us + 1, t), True
             self.proven = self.proven and dead is not None
             about: dict[str, Any] = {"stream": self._stream, "detail": fault}
             if dead is not None:
                 about["fields"] = dead
             self._framer.open_gap(key, "sensor", self.since_us, t, about)
+        changed = fault != self.fault or dead != self.dead
         self.fault, self.dead = fault, dead
+        if changed and self.on_change:
+            self.on_change()
 
     def due_us(self) -> "int | None":
         """When `judge` will find it worse than it is now, unless a good sample comes first."""

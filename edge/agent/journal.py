@@ -88,6 +88,8 @@ def save(policy: "Policy", changes: Changes) -> None:
     data = cbor.dumps(state["state"])
     state_print = sha256(data).hexdigest()[:16] if state["state"] else ""
     is_large = len(data) > _SMALL_BYTES
+    if is_large:  # the events that follow must find their alarms as they did
+        state["failing"] = policy.engine.failing
     if is_large or state_print != policy.state_print:
         record = saves.encode({"state": state, "print": state_print})
         changes[saves.name_of("state", policy.name)] = record
@@ -130,6 +132,7 @@ def start(
 def _replayed(policy: "Policy", engine: "Engine", state: Any, records: dict[str, Any]) -> Any:
     """The saved state after the saved events. `engine` is one whose results go nowhere."""
     engine.restore(state)
+    engine.failing = state.get("failing", {})
     for number in range(policy.journaled):
         for call in map(cbor.loads, records[_name(policy.name, number)]["calls"]):
             if len(call) == 1:

@@ -4,6 +4,7 @@ from wellhead.edge.agent import heap, saves
 from wellhead.edge.agent.policy import Policy, explained
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.engine.core import Engine
+from wellhead.edge.engine.values import NEVER
 from wellhead.protocol import cbor
 from wellhead.protocol.cost import memory_bytes
 from wellhead.protocol.envelope import Refused
@@ -117,6 +118,19 @@ class Plans:
                 largest.fail(MemoryError())
         except MemoryError:
             pass  # the next turn comes here again
+
+    def tell_health(self, only: "Policy | None" = None) -> None:
+        """A stream has failed or come back, and its next samples are still to be fed."""
+        for policy in [only] if only else self.policies.values():
+            failing = {}
+            for stream in policy.engine.plan["streams"] if policy.engine else ():
+                health = self._agent.sampler.health[stream]
+                if health.fault and health.dead is None:
+                    failing[stream] = health.since_us
+            if policy.engine and failing != policy.engine.failing:
+                policy.call("interrupt", failing)
+        if self._agent.actuators and not only:
+            self._agent.actuators.review()
 
     def resume(self, policy: Policy, rule: str) -> None:
         """Give a rule that was too slow another try."""
@@ -308,6 +322,14 @@ class Plans:
         policy.leases = {gate: lease for gate, lease in policy.leases.items() if gate in lent}
         if old or state:
             policy.call("inherit" if old else "restore", old or state)
+        # Unless it goes straight on from the last start, nothing was measured meanwhile.
+        if state and not old and (self._agent.clock.tick_ms or not self._agent.is_unbroken):
+            policy.call("interrupt", dict.fromkeys(plan["streams"], NEVER))
+            if not self._settings.board:  # what fell due meanwhile gives its rows, and no wait
+                policy.call("advance", self._agent.sampler.progress_us)
+        self.tell_health(policy)
+        if self._agent.actuators:
+            self._agent.actuators.settle(policy, True, bool(state and not old))
         if is_new and self._settings.board:  # after the samples that have waited for all this
             policy.save_ms = self._agent.clock.tick_ms + 1
         elif is_new:
@@ -341,6 +363,8 @@ class Plans:
             policy.values_print, policy.revision = values_print, message.get("revision")
             self.unsaved[saves.name_of("values", policy.name)] = record
             self._end_gaps(policy)
+            if self._agent.actuators:
+                self._agent.actuators.settle(policy, False, False)
         for key in ("values", "revision", "generation"):
             policy.order[key] = message.get(key)
         if "prints" in policy.order:
@@ -352,6 +376,7 @@ class Plans:
         self._agent.close_frame()
         if not ON_BOARD:
             journal.forget(policy, self.unsaved)
+        policy.engine = None
         blank = self.policies[policy.name] = Policy(policy.name, self.stopped)
         blank.heard, blank.removed_ms = policy.heard, self._agent.clock.tick_ms
         for kind in ("plan", "values", "state"):

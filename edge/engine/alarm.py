@@ -22,11 +22,17 @@ def _is_hidden(entry: "Entry", t: int) -> bool:
     return entry[6] is not None and 0 < entry[6] - t <= _WRONG_CLOCK_US
 
 
+def _is_about_null(entry: "Entry", failed_us: int) -> bool:
+    """Whether the condition holds for the nulls that a failing stream gives."""
+    return entry[5] >= failed_us and None in entry[3].values()
+
+
 class Alarm(Stage):
     """An entry is [used, active, since, latest record, untold, latest time, time of the result].
 
     `active` is None while unknown. `since` is when the wait for the other state began. `untold`
-    says that the last result may have been lost or hidden, so an event repeats it.
+    says that the last result may have been lost or hidden, so an event repeats it. An eighth item
+    says that the state is in doubt: it stands, but is worked out again as if it were unknown.
     """
 
     times = (2, 5)
@@ -42,7 +48,7 @@ class Alarm(Stage):
         key = self.key_of(record)
         entry = self.entry(key) or self.admit(key, [1, None, None, None, False, None, None])
         entry[3] = record
-        active = entry[1]
+        active = None if len(entry) > 7 else entry[1]
         raises, own_t = self.code[0](t, record), t
         # A late event neither shortens a wait nor puts a change before the last one.
         t = entry[5] = t if entry[5] is None else max(t, entry[5])
@@ -57,16 +63,19 @@ class Alarm(Stage):
             entry[2] = None
         elif not (self._clear_us if active else self._raise_us):
             self._change(entry, t, not active)
-        elif entry[2] is None:
+        elif entry[2] is None and not (self.engine.failing and self._is_unmeasured(entry)):
             entry[2] = t
             self.wake(key, t + (self._clear_us if active else self._raise_us))
         if entry[4] and entry[1] is not None and not _is_hidden(entry, t):
             self._tell(entry, t)
 
     def _change(self, entry: "Entry", t: int, active: bool) -> None:
+        is_news = entry[4] or active is not entry[1]
         entry[1], entry[2], entry[5] = active, None, max(t, entry[5])
-        self.engine.changes += 1
-        self._tell(entry, t)
+        del entry[7:]
+        if is_news:
+            self.engine.changes += 1
+            self._tell(entry, t)
 
     def _tell(self, entry: "Entry", t: int) -> None:
         entry[4] = _is_hidden(entry, t)
@@ -77,10 +86,10 @@ class Alarm(Stage):
     def deadline(self, key: "Any", entry: "Entry") -> "int | None":
         if entry[2] is None:
             return None
-        return int(entry[2] + (self._clear_us if entry[1] else self._raise_us))
+        return int(entry[2] + (self._clear_us if entry[1] and len(entry) < 8 else self._raise_us))
 
     def fire(self, key: "Any", entry: "Entry", t: int) -> None:
-        self._change(entry, t, not entry[1])
+        self._change(entry, t, len(entry) > 7 or not entry[1])
 
     def keeps(self, key: "Any", entry: "Entry") -> bool:
         return bool(entry[1]) or entry[2] is not None
@@ -88,6 +97,51 @@ class Alarm(Stage):
     def restate(self) -> None:
         for entry in self.state().values():
             entry[4] = True
+
+    def doubt(self) -> None:
+        for entry in self.state().values():
+            entry[2] = entry[3] = None
+            if entry[1] is not None:
+                entry[7:] = [True]
+
+    def is_in_doubt(self) -> bool:
+        """Of several keys, one that has had no event since may be gone for good."""
+        for entry in self.engine.home.state[self.id].values():
+            if len(entry) > 7 and (entry[3] or not self.expires):
+                return True
+        return False
+
+    def interrupt(self, before: "dict[str, int]") -> None:
+        """Drops the waits that rest on a stream which has failed since `before`."""
+        failing = self.engine.failing
+        for entry in self.state().values():
+            for stream in self._sources() if entry[2] is not None else ():
+                is_new = stream in failing and stream not in before
+                if is_new and not _is_about_null(entry, failing[stream]):
+                    entry[2] = None
+
+    def _is_unmeasured(self, entry: "Entry") -> bool:
+        """Whether the event can only be an echo, as from a `sample` or a window."""
+        times: Any = [self.engine.failing.get(stream) for stream in self._sources()]
+        return bool(times) and None not in times and not _is_about_null(entry, min(times))
+
+    def _sources(self) -> "list[str]":
+        """The streams whose events reach it. `silent` and `fill` speak of their absence."""
+        found: list[Any] = []
+        todo = [(self.piece, self.piece.stages.index(self))]
+        for piece, end in todo:
+            ways = [piece.spec.get("from")]
+            for stage in piece.stages[:end]:
+                if stage.spec["op"] == "silent" or stage.spec.get("fill"):
+                    ways = []
+                elif stage.spec["op"] in ("merge", "zip"):
+                    ways.append(stage.id)
+            found += [way for way in ways if way in self.engine.plan["streams"]]
+            for other in self.engine.program.pieces:
+                pair = other, len(other.stages)
+                if other.spec.get("to", other.spec.get("into", "")) in ways and pair not in todo:
+                    todo.append(pair)
+        return found
 
     def durable(self) -> "dict[Any, Entry]":
         """What a board keeps through a power cut, which also empties its outbox."""

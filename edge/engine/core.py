@@ -46,6 +46,8 @@ class Engine:
     fetches: "Any" = None  # the aggregator's tables, which it fetches as their rows are read
     tracer: "Any" = None
     lost: "Any" = None  # the agent's: {rule: [since when it drops events, None after a new drop]}
+    on_switch: "Any" = None  # called when a gate has opened or closed, on a device with outputs
+    failing: "dict[str, int]" = {}  # a device's streams that measure nothing, and since when
     lowering = False  # its code is written for a board, and is not run here
     narrow = False  # and that board's floats have 32 bits
 
@@ -290,6 +292,12 @@ class Engine:
             if hasattr(stage, "restate"):
                 stage.restate()
 
+    def interrupt(self, failing: "dict[str, int]") -> None:
+        before, self.failing = self.failing, failing
+        for stage in self.program.stages.values():
+            if hasattr(stage, "interrupt"):
+                stage.interrupt(before)
+
     def step_clock(self, delta_us: int, lane: "Lane | None" = None) -> None:
         lane = lane or self.home
         if lane.now > -NEVER:
@@ -313,6 +321,7 @@ class Engine:
         self.home.state = old.home.state
         self.counters.update(old.counters)
         self.changes = old.changes + 1
+        self.failing, self.on_switch = old.failing, old.on_switch
         self.take_over()
 
     def take_over(self) -> None:

@@ -110,4 +110,6 @@ class Gate(Watcher):
         for stage in self.engine.program.stages.values():
             if stage.spec.get("gate") == self.id:
                 stage.forget(device)
+        if self.engine.on_switch:
+            self.engine.on_switch()
         self.emit(self.engine.lane.now, {"device": device, "activation": activation})

@@ -9,11 +9,11 @@ nothing until a plan or a driver imports it.
 _WHOLE = "pager secure watchdog serial_usb serial_uart "
 _WHOLE += "drivers.gpio drivers.pulses drivers._shared_adc drivers._watched drivers.adc_timer"
 _RESIDENT = {
-    "edge.agent.actuators": "poll due_ms ask catch_up go_safe _allowed _write _review _is_blind "
-    "_activation _engine",
+    "edge.agent.actuators": "poll due_ms ask catch_up go_safe _allowed _write review obey",
     "edge.agent.clock": "run_to",
     "edge.agent.core": "poll changes messages wait_ms count _seal _run_rules _rules_wait_ms "
     "_cut_if_due _heartbeat_due_ms",
+    "edge.agent.grounds": "hear review _drop _find_down _is_blind",
     "edge.agent.health": "judge saw spoils",
     "edge.agent.heap": "drop_pages",
     "edge.agent.news": "report say",
@@ -24,7 +24,7 @@ _RESIDENT = {
     "edge.agent.policy": "call demands fail explained",
     "edge.agent.publisher": "advance take due_us has_room finish",
     "edge.agent.sampler": "adjust run_to wake_us _due _feed _read _weigh _turn_ends",
-    "edge.engine.alarm": "push",
+    "edge.engine.alarm": "push is_in_doubt",
     "edge.engine.thinning": "next_slot",
     "edge.engine.block": "__init__ time index record run_block",
     "edge.engine.core": "advance due running drain schedule set_timer begin_deadlines deliver "

@@ -224,3 +224,37 @@ agent.stop()
     environment = os.environ | {"MICROPYPATH": f"{ROOT}/.view:.frozen"}
     printed = subprocess.check_output([micropython, "-c", program], env=environment, text=True)
     assert printed.split() == ["1", "9", "19", "25", "r", "1"]
+
+
+def test_a_failure_and_a_recovery_on_micropython(micropython):
+    text = """stream tick
+m = tick |> window 1s {m: max(value)} |> store
+a = m |> sample 1s expire 1h |> alarm when m >= 0 for 3s |> store
+while a.active {
+  r = tick |> report when changed(value) |> actuate out = m.m >= 0
+}"""
+    message = planned(text, float_bits=64) | {"type": "plan", "generation": 1}
+    program = f"""
+from wellhead.edge.agent.core import Agent
+from wellhead.edge.agent.output import Output
+from wellhead.edge.agent.settings import Settings
+from wellhead.edge.micropython.drivers.counter import Counter
+tick = 0
+class Printed(Output):
+    def write(self, value):
+        print(tick // 1000, value)
+class Failing(Counter):
+    def read(self, *arguments):
+        if 1500 <= tick < 2000 or 14000 <= tick < 15000:
+            raise OSError()
+        return super().read(*arguments)
+limits = {{"safe": False, "min": None, "max": None, "min_interval_ms": None}}
+agent = Agent(Settings("d", bytes(32), 1 << 20), {{"tick": Failing(10)}}, 1, 0, {{}},
+              {{"out": (Printed(), limits)}})
+agent.plans.obey({message!r})
+for tick in range(0, 30000, 50):
+    agent.poll(tick)
+"""
+    environment = os.environ | {"MICROPYPATH": f"{ROOT}/.view:.frozen"}
+    printed = subprocess.check_output([micropython, "-c", program], env=environment, text=True)
+    assert printed.splitlines() == ["0 False", "10 True", "14 False", "23 True"]

@@ -320,20 +320,23 @@ class Plans:
         policy.memory_bytes, policy.failed, policy.saved_changes = needed, None, -1
         lent = [gate["id"] for gate in plan["gates"] if gate["lent"]]
         policy.leases = {gate: lease for gate, lease in policy.leases.items() if gate in lent}
+        self._take_over(policy, old, state)
+        if is_new and self._settings.board:  # after the samples that have waited for all this
+            policy.save_ms = self._agent.clock.tick_ms + 1
+        elif is_new:
+            self._save_plan(policy, message)
+
+    def _take_over(self, policy: Policy, old: "Engine | None", state: "Any") -> None:
         if old or state:
             policy.call("inherit" if old else "restore", old or state)
         # Unless it goes straight on from the last start, nothing was measured meanwhile.
         if state and not old and (self._agent.clock.tick_ms or not self._agent.is_unbroken):
-            policy.call("interrupt", dict.fromkeys(plan["streams"], NEVER))
+            policy.call("interrupt", dict.fromkeys(self._agent.sampler.drivers, NEVER))
             if not self._settings.board:  # what fell due meanwhile gives its rows, and no wait
                 policy.call("advance", self._agent.sampler.progress_us)
         self.tell_health(policy)
         if self._agent.actuators:
             self._agent.actuators.settle(policy, True, bool(state and not old))
-        if is_new and self._settings.board:  # after the samples that have waited for all this
-            policy.save_ms = self._agent.clock.tick_ms + 1
-        elif is_new:
-            self._save_plan(policy, message)
 
     def _save_plan(self, policy: Policy, message: "Any") -> None:
         record = self._record(message, "plan", [policy.plan_print, policy.values_print])

@@ -204,6 +204,8 @@ class Actuators:
         for actuator in self._all.values():
             ticks.append(actuator.due_ms())
             writer = actuator.writer
+            if writer and writer.ends_ms:
+                ticks.append(writer.ends_ms)
             for stream in writer.inputs["streams"] if writer and writer.said else ():
                 due_us = self._agent.sampler.health[stream].due_us()
                 if due_us is not None:

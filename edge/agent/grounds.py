@@ -26,7 +26,7 @@ class Grounds:
         self.said: Any = None  # [the rule's last word]
         self.since_us = agent.sampler.started_us  # results up to here are of an older time
         self._is_missed = False  # a word was dropped, and the rule may not speak again unasked
-        self._ends_ms = 0  # of a word from before a change
+        self.ends_ms = 0  # of a word from before a change
         self._down: list[str] = []  # failing streams, closed gates, and `_ALL` for a pause
         self._filled: list[str] = []  # the lookups that have had a row
         self._basis: dict[str, Any] = {}  # what each held word was made with
@@ -39,11 +39,11 @@ class Grounds:
         self._down = [cause for cause in old._down if cause in self.inputs["after"]]
         self._filled, self._basis, self.since_us = old._filled, old._basis, old.since_us
         if old.identity() == self.identity():
-            self.said, self._is_missed, self._ends_ms = old.said, old._is_missed, old._ends_ms
+            self.said, self._is_missed, self.ends_ms = old.said, old._is_missed, old.ends_ms
 
     def hear(self, t: int, value: "Any") -> bool:
         """Takes the rule's word, and says whether it counts."""
-        self.said, self._is_missed, self._ends_ms = [value], False, 0
+        self.said, self._is_missed, self.ends_ms = [value], False, 0
         if t > self.since_us and not self._is_blind():
             return True
         self._drop()
@@ -55,7 +55,7 @@ class Grounds:
         if down != self._down:
             for cause, reason in self._change(down):
                 self._forget(cause, reason)
-        if self._is_blind() or 0 < self._ends_ms <= self._agent.clock.tick_ms:
+        if self._is_blind() or 0 < self.ends_ms <= self._agent.clock.tick_ms:
             self._drop()
             return False
         if self._is_missed:
@@ -64,7 +64,7 @@ class Grounds:
         return bool(self.said)
 
     def _drop(self) -> None:
-        self._ends_ms = 0
+        self.ends_ms = 0
         if self.said and not self.inputs["lasting"]:
             self.said, self._is_missed = None, True
 
@@ -198,7 +198,7 @@ class Grounds:
                 if not engine.home.state[holder]:
                     self._prompt(holder)
             elif changed and not speakers:
-                self._ends_ms = self._ends_ms or self._agent.clock.tick_ms + _NEXT_WORD_MS
+                self.ends_ms = self.ends_ms or self._agent.clock.tick_ms + _NEXT_WORD_MS
             elif changed or (is_new and not self.said):
                 self.said = None
                 self._prompt(_ALL)

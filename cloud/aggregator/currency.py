@@ -137,6 +137,8 @@ class Currency:
         standing = self._ledger.standings.of(name)
         if standing.is_restored:
             return f"{MISSING}: no frame has come since the restore"
+        if device.taken and aggregator.downlink.contact(name).boot not in device.taken:
+            return f"behind: {name} has started again, and its first frame has yet to come"
         dropped_us = standing.dropped_us
         is_retold = lineage.has_alarm or lineage.is_told_here
         if dropped_us is not None and t < dropped_us and not is_retold:

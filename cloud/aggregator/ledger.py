@@ -22,6 +22,7 @@ from wellhead.cloud.aggregator.versions import Versions
 from wellhead.cloud.cluster.handoff import Handoff
 from wellhead.cloud.errors import ConflictError, RefusedError, UnknownNameError
 from wellhead.cloud.hub import Hub
+from wellhead.cloud.hub.lineage import Scope
 from wellhead.cloud.outside.accounts import Accounts
 from wellhead.cloud.shards import ALL, show_shards
 from wellhead.cloud.storage.chunks import Change, Event, Gap, Outcome, Record
@@ -261,6 +262,13 @@ class Ledger:
         if not holds[policy]:
             del holds[policy]
             self.standings.forget_policy(name, policy)
+        elif policy in self.deployments:
+            versions = self.deployments[policy].versions
+            kept = {
+                rule for each in holds[policy] if each in versions for rule in versions[each].rules
+            }
+            if digest in versions and (gone := sorted(versions[digest].rules.keys() - kept)):
+                self.standings.note_gone(name, Scope(policy=policy, rules=gone))
         if policy in self.deployments:
             self.pushes.retire(self.deployments[policy])
 

@@ -45,6 +45,8 @@ class Losses:
             gaps = self._of_new_boot(device, standing, frame, gaps) + gaps
         standing.is_restored = False
         for gap in gaps:
+            if gap.reason == "restart" and gap.from_us is None:  # a board's outbox went with it
+                standing.dropped_us = self._dated(device, standing, gap, frame).to_us
             self._report(device, standing, self._dated(device, standing, gap, frame), frame)
         if standing.open:
             self._refit(device, standing, frame)

@@ -140,13 +140,17 @@ class Standings:
         if policy not in (untold := self.of(name).untold):
             untold.append(policy)
 
+    def note_gone(self, name: str, scope: Scope) -> None:
+        """Rules that no longer run may come back, and their rows so far are then out of date."""
+        if (progress_us := self._ledger.devices[name].progress_us) is not None:
+            self.of(name).note_ended(scope, progress_us)
+            self.tell(name)
+
     def forget_policy(self, name: str, policy: str) -> None:
         """The device no longer holds any version of it."""
         standing = self.of(name)
         standing.awaited.pop(policy, None)
-        if (progress_us := self._ledger.devices[name].progress_us) is not None:
-            standing.note_ended(Scope(policy=policy), progress_us)  # it may be pushed again
-            self.tell(name)
+        self.note_gone(name, Scope(policy=policy))
         self._restated(name, policy)
         for found in standing.late, standing.differences, standing.last_closed:
             for rule in [rule for rule in found if rule.partition(".")[0] == policy]:
@@ -163,6 +167,7 @@ class Standings:
 
     def enroll(self, device: Device) -> None:
         device.taken, device.progress_us = self._former.pop(device.name, ({}, None))
+        self.note_gone(device.name, Scope())
 
     def take_out(self, is_leaving: Callable[[str], bool]) -> dict[str, Any]:
         devices, former = ([*filter(is_leaving, each)] for each in (self._devices, self._former))

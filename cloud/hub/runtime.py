@@ -160,7 +160,8 @@ class Runtime(Engine):
             target.arrivals += 1
             entry = self.lane.now, bool(self.step), target.arrivals, port, t, record
             heappush(target.waiting, entry)
-            if self._sender and self.lane.now <= target.fleet.now:  # a share names no device
+            is_behind = t < self.lane.now or self.lane.now <= target.fleet.now
+            if self._sender and is_behind:  # a share names no device
                 target._senders[target.arrivals] = self._sender
 
     def is_on_time(self, record: Record, rule: str) -> bool:
@@ -240,7 +241,7 @@ class Runtime(Engine):
             while waiting and waiting[0][:2] == (clock, is_input):
                 _, _, arrival, port, t, record = heappop(waiting)
                 sender = self._senders.pop(arrival, None) if self._senders else None
-                if (piece := self.ports.get(port)) and is_behind:
+                if (piece := self.ports.get(port)) and (is_behind or sender):
                     self._push_behind(piece, t, record, sender or record.get("device"))
                 elif piece:
                     self.schedule(piece.position, piece.push, t, record, lane)

@@ -232,3 +232,29 @@ def test_a_row_from_before_its_policy_was_removed_is_not_current_again(plant):
     assert plant.doubt("raw").startswith("not restated")
     plant.read(10, 1000)
     assert plant.doubt("raw") is None
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "a new enrolment"])
+def test_a_row_from_before_its_rule_was_renamed_is_not_current_again(plant, meanwhile):
+    plant.aggregator.push("p", "new = temp |> store", {}, "me", plant.now)
+    plant.read(99, 8000)
+    if meanwhile != "nothing":
+        plant.aggregator.unenroll("a", "me", plant.now)
+        plant.device.settings.key = plant.aggregator.enroll("a", {}, "me", plant.now)
+    plant.aggregator.push("p", "raw = temp |> filter value < 50 |> store", {}, "me", plant.now)
+    plant.run(8000)
+    assert plant.doubt("raw").startswith("not restated")
+    plant.read(10, 1000)
+    assert plant.doubt("raw") is None
+
+
+def test_a_row_is_not_current_between_a_restart_and_the_rows_after_it(plant):
+    plant.crowd.set_connected("a", False, plant.now_ms)
+    plant.run(20_000)
+    plant.device.connected = True
+    plant.restart_device("a")
+    for _ in range(300):
+        plant.run(5)
+        [(t, _)] = plant.history.latest("p", "raw")
+        assert plant.doubt("raw") or plant.now.us - t < 2_000_000
+    assert plant.doubt("raw") is None

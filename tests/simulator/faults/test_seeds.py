@@ -63,7 +63,7 @@ def send_each_order_once(patch):
     send, sent = Rollout.send, set()
 
     def once(self, name, policy, now):
-        order = id(self._ledger), name, self._ledger.devices[name].generation
+        order = id(self._ledger), name, policy, self._ledger.devices[name].generation
         if order not in sent:
             sent.add(order)
             send(self, name, policy, now)

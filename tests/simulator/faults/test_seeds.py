@@ -13,8 +13,9 @@ from wellhead.cloud.aggregator.standing import Standings
 from wellhead.cloud.hub.lineage import Scope
 from wellhead.cloud.hub.runtime import Runtime
 from wellhead.edge.agent import health
-from wellhead.edge.agent.actuators import Actuator, Actuators
+from wellhead.edge.agent.actuators import Actuator
 from wellhead.edge.agent.framer import Framer
+from wellhead.edge.agent.grounds import Grounds
 from wellhead.edge.agent.policy import Policy
 from wellhead.edge.engine.alarm import Alarm
 from wellhead.protocol.reader import Frame
@@ -96,7 +97,7 @@ def leave_late_events_unmarked(patch):
 
 
 def drive_outputs_blind(patch):
-    patch.setattr(Actuators, "_is_blind", lambda *_: False)
+    patch.setattr(Grounds, "_is_blind", lambda *_: False)
 
 
 def take_null_for_a_value(patch):

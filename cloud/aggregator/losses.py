@@ -43,6 +43,11 @@ class Losses:
         gaps = frame.losses(last_seq)
         if device.taken and not last_seq:
             gaps = self._of_new_boot(device, standing, frame, gaps) + gaps
+        if standing.is_restored and all(gap.reason != "missing" for gap in gaps):
+            # Frames that the outbox dropped hide from the numbers that others are missing too.
+            dropped_us = min((g.from_us or 0 for g in gaps if g.reason == "outbox"), default=0)
+            if dropped_us > self._since_us(device):
+                gaps = [reader.Gap("missing", None, dropped_us, None), *gaps]
         standing.is_restored = False
         for gap in gaps:
             if gap.reason == "restart" and gap.from_us is None:  # a board's outbox went with it
@@ -167,6 +172,11 @@ class Losses:
             self._open(device, standing, OpenGap(gap.reason, scope, from_us, gap.detail, {}), frame)
         elif not before:
             hit = self._hit(device, scope, frame, from_us, gap.to_us, gap.reason in _OF_FRAMES)
+            if from_us < device.enrolled_us and not gap.policy:  # what it ran then is forgotten
+                for each in self._ledger.running():
+                    if each.hub and each.hub.selects(device.name) and each.name not in hit:
+                        within = scope._replace(policy=each.name)
+                        hit |= self._hit(device, within, frame, from_us, gap.to_us)
             self.count(device, "on a device")
             self._ledger.outcome.gaps.append(
                 Gap(

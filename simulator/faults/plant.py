@@ -23,7 +23,7 @@ from wellhead.simulator.virtual.site import START_MS
 
 TICK_MS = 100
 _BOARD_HEAP = 600_000  # room for both policies
-_FAR_US = 60_000_000  # rows that are further ahead are dated anew
+_FAR_US = 1_000_000  # a gap cannot be dated by a clock that has since been set back
 _LINK_QUEUE_MS = 9000  # a slow link drops what would wait longer
 AGGREGATOR = ""  # its name among those that can be cut off
 

@@ -264,3 +264,14 @@ def test_a_gap_stays_among_the_rows_of_a_clock_that_is_only_a_little_ahead(site,
     lost = gap("outbox", 11_000, 12_000, results=1)
     device.frame(2, shift=15_000_000, oldest=device.seq + 1, gaps=[lost])
     assert spans(site) == [("outbox", 11_000, 12_000, False)]
+
+
+def test_a_full_outbox_does_not_hide_what_a_restore_lost(site, device):
+    site.aggregator.ledger.standings.of("a").is_restored = True
+    device.seq += 5
+    site.wait(4000)
+    device.frame(oldest=device.seq + 1, gaps=[gap("outbox", 3000, 4000)])
+    assert [each[:3] for each in spans(site, policy="p")] == [
+        ("missing", 0, 3000),
+        ("outbox", 3000, 4000),
+    ]

@@ -258,3 +258,14 @@ def test_a_row_is_not_current_between_a_restart_and_the_rows_after_it(plant):
         [(t, _)] = plant.history.latest("p", "raw")
         assert plant.doubt("raw") or plant.now.us - t < 2_000_000
     assert plant.doubt("raw") is None
+
+
+def test_what_a_device_lost_before_it_was_enrolled_again_is_a_gap_of_its_rules(plant):
+    plant.aggregator.unenroll("a", "me", plant.now)
+    plant.run(5000)
+    plant.device.disk.records.clear()
+    plant.device.settings.lost_state = "unreadable"
+    plant.device.settings.key = plant.aggregator.enroll("a", {}, "me", plant.now)
+    plant.restart_device("a")
+    plant.run(8000)
+    assert plant.longest_hole_us("raw") <= 1_000_000

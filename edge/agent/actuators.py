@@ -171,7 +171,7 @@ class Actuators:
                     writer.take_in(self._guarded, policy.name in self._restored)
         self.review()
 
-    def review(self) -> None:
+    def review(self, *_: None) -> None:
         """Make safe what has lost its reason, and apply a word that stands again."""
         for actuator in self._all.values():
             writer = actuator.writer

@@ -209,8 +209,8 @@ class Sampler:
         elif self.overload and self.overload.weigh(list(self._streams.values()), again):
             self.overload = None
 
-    def run_to(self, t: int) -> None:
-        """Feed samples for one turn. The rest wait, so that outputs and the link get theirs."""
+    def _waiting(self, t: int) -> "list[tuple[int, str]]":
+        """When each stream that has samples by `t` is due. Every stream's health is judged."""
         waiting = []
         for stream in self._streams.values():
             due = self._due(stream)
@@ -219,11 +219,14 @@ class Sampler:
                 stream.health.judge(self.progress_us)
             else:
                 stream.health.judge(t)
-        if waiting:
-            t = self._feed(waiting, t)
-        self.progress_us = max(self.progress_us, t)
+        return waiting
 
-    def _feed(self, waiting: "list[tuple[int, str]]", t: int) -> int:
+    def run_to(self, t: int) -> None:
+        """Feed samples for one turn. The rest wait, so that outputs and the link get theirs."""
+        waiting = self._waiting(t)
+        if not waiting:
+            self.progress_us = max(self.progress_us, t)
+            return
         settings, busy_ms = self._settings, self._settings.busy_ms
         budget, ends_ms = settings.poll_samples, busy_ms() + settings.turn_ms if busy_ms else 0
         self._turn += 1
@@ -250,15 +253,17 @@ class Sampler:
             following = self._due(stream)
             if following is not None and following <= t:
                 heappush(waiting, (following, name))
-        if not behind:
-            return t
-        if t - behind[0][0] <= _OVERRUN_US:
-            return behind[0][0] - 1
+        if behind and t - behind[0][0] <= _OVERRUN_US:
+            t = behind[0][0] - 1
+        elif behind:
+            self._skip(behind, t)
+        self.progress_us = max(self.progress_us, t)
+
+    def _skip(self, behind: "list[tuple[int, str]]", t: int) -> None:
         for due, name in behind:
             self._framer.lose("overrun", due, t, {"stream": name})
             self.drivers[name].shift(t + 1 - due)
             self.health[name].shift(t + 1 - due)
-        return t
 
     def shift(self, delta_us: int) -> None:
         self.progress_us += delta_us

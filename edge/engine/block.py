@@ -66,19 +66,3 @@ def run_samples(engine: "Engine", stream: str, block: Block, start: int, stop: i
         return
     for index in range(start, stop):
         engine.event(stream, block.time(index), block.record(index))
-
-
-def run_block(engine: "Engine", stream: str, block: Block) -> None:
-    if not len(block.samples):
-        return
-    if engine.program.deciders:
-        engine.advance(block.time(0))
-        engine.meet(block.device)
-    # A lowered plan's kernels are native code, which only MicroPython runs.
-    if ON_BOARD or (block.divisor == 1 and not engine.program.lowered):
-        for piece in engine.program.readers.get(stream, ()):
-            if "kernel" in piece.spec:
-                load("kernels", "run")(engine, stream, block)
-                return
-    engine.advance(block.time(0))
-    run_samples(engine, stream, block, 0, len(block.samples))

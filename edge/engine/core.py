@@ -231,7 +231,19 @@ class Engine:
                 self.event(stream, t, tidy(record))
 
     def push_block(self, stream: str, block: "Block") -> None:
-        load("block", "run_block")(self, stream, block)
+        if not len(block.samples):
+            return
+        if self.program.deciders:
+            self.advance(block.time(0))
+            self.meet(block.device)
+        # A lowered plan's kernels are native code, which only MicroPython runs.
+        if ON_BOARD or (block.divisor == 1 and not self.program.lowered):
+            for piece in self.program.readers.get(stream, ()):
+                if "kernel" in piece.spec:
+                    load("kernels", "run")(self, stream, block)
+                    return
+        self.advance(block.time(0))
+        load("block", "run_samples")(self, stream, block, 0, len(block.samples))
 
     def set_values(self, values: "Spec", device: "str | None" = None) -> None:
         """Takes new params, tags and rows; with `device`, only that one's have changed."""

@@ -68,8 +68,10 @@ class Gate(Watcher):
         return int(entry[2]) if entry else 0
 
     def side(self, t: int, record: "Record") -> None:
-        if "when" in self.spec:
-            self.review(record.get("device"))
+        if "when" in self.spec and record.get("device") is not None:
+            self.judge(record["device"], False)  # as `review` would, with less of a board's stack
+        elif "when" in self.spec:
+            self.review(None)
         else:
             device, activation = record["device"], record["activation"]
             if not activation:
@@ -110,6 +112,6 @@ class Gate(Watcher):
         for stage in self.engine.program.stages.values():
             if stage.spec.get("gate") == self.id:
                 stage.forget(device)
-        if self.engine.on_switch:
-            self.engine.on_switch()
+        if self.engine.on_switch:  # next, before any stage, and from a shallower stack
+            self.engine.schedule(-LAST, self.engine.on_switch, None, None, self.engine.lane)
         self.emit(self.engine.lane.now, {"device": device, "activation": activation})

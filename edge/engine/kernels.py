@@ -209,7 +209,10 @@ def _run_slice(
             loud = True
     readers[stream] = others
     try:
-        if engine.running(stream):
+        if ON_BOARD:  # as `run_samples` would, with less stack
+            for index in range(start, end) if engine.running(stream) else ():
+                engine.event(stream, block.time(index), block.record(index))
+        elif engine.running(stream):
             run_samples(engine, stream, block, start, end)
     finally:
         readers[stream] = everyone

@@ -25,7 +25,18 @@ TABLES = "".join(
     f'[streams.{name}]\ndriver = "python"\nfile = "feed.py"\nfunction = "{name}"\nrate = 20\n'
     for name in STREAMS
 )
+TABLES += '[streams.wave]\ndriver = "adc"\npin = 26\nrate = 200\n'
+TABLES += '[outputs.lamp]\ndriver = "gpio"\npin = 15\nsafe = false\n'
 LONGEST_PAUSE_MS = 1000
+# A kernel, a gate that the board judges, a lookup and an output, each inside the one before.
+DEEPEST = """
+level = wave |> window 100ms {value: mean(value)}
+high = wave at 10Hz |> alarm when value > 0.5
+while high.active {
+  lit = wave |> window 200ms {top: max(value)} |> filter top > level.value / 2 |> store
+    |> actuate lamp = top > 0
+}
+"""
 
 
 def for_the_board(case):
@@ -42,13 +53,29 @@ def for_the_board(case):
     return policy, [{"_stream": first} | event for event in events or [{"value": 1}] * 5]
 
 
+def online(site):
+    pico = site.add_board(NAME, TABLES, tls=True, tags={"kind": "press"}, files={"feed.py": FEED})
+    site.longest_step_ms = 200
+    site.run_until(lambda: site.device(NAME)["online"])
+    return pico
+
+
+def test_an_output_behind_a_gate_on_a_sampled_signal_fits_the_stack(site):
+    pico = online(site)
+    site.push("p", DEEPEST)
+    for level in (0.9, 0.1, 0.9, 0.1):
+        pico.adc_level(26, level)
+        site.run_until(lambda level=level: pico.level(15) == (level > 0.5))
+        site.run(500)
+    print(f"\npeak stack {pico.peak_stack_bytes} B")
+    assert "out of stack" not in pico.console and pico.peak_stack_bytes <= NEEDED_STACK_BYTES
+
+
 @pytest.mark.timeout(1200)
 def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site, monkeypatch):
     # Full queues of some would not fit this board, which would refuse them. The cases are short.
     monkeypatch.setattr("wellhead.edge.engine.lowering.memory_bytes", lambda *_: 0)
-    pico = site.add_board(NAME, TABLES, tls=True, files={"feed.py": FEED})
-    site.longest_step_ms = 200
-    site.run_until(lambda: site.device(NAME)["online"])
+    pico = online(site)
     contact, peaks, troubles = site.aggregator.downlink.contact(NAME), {}, {}
 
     def report():

@@ -133,7 +133,9 @@ class Health:
                 nulls[_ALL] = nulls.get(_ALL, t)
             else:
                 nulls.pop(_ALL, None)
-                self.proven = True
+                # A field that has had no value yet must be judged first: its nulls are no glitch.
+                unjudged = [name for name in nulls if name in fields and not self.spoils([name])]
+                self.proven = self.proven or not unjudged
             if self.fault:
                 self.judge(t)
         for name in [name for name in nulls if name and not (self._is_whole or name in fields)]:

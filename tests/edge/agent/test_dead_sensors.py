@@ -208,3 +208,12 @@ def test_the_agent_wakes_when_a_silent_sensor_will_have_failed():
     works.sensors["s"].due = lambda: None
     works.run(1500)
     assert works.values[-1] is True and works.agent.wait_ms() <= 501
+
+
+@KINDS
+def test_a_field_that_is_null_from_the_start_is_no_glitch(heap):
+    works = Works(heap)
+    works.sensors["s"].value = None
+    works.push("r = s |> actuate out = (value ?? 0) < 20 and other > 0")
+    works.run(3000)
+    assert works.values == [False]

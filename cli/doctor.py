@@ -75,28 +75,40 @@ def _device(file: Path) -> Iterator["Check"]:
     from wellhead.cloud.config import BrokerAddress
     from wellhead.cloud.operations.checkup import Check, check_private
     from wellhead.cloud.operations.knocking import knock
+    from wellhead.edge.flash.config import read_board_config
     from wellhead.edge.pi.config import read_config, read_identity, read_toml
     from wellhead.edge.pi.table import ConfigError, Table
 
     try:
-        config = read_identity(Table(file, read_toml(file)))
+        tables = read_toml(file)
+        is_board = "link" in tables or "wifi" in tables
+        config = read_identity(Table(file, tables))
     except ConfigError as error:
         yield Check("fault", "device file", str(error))
         return
     name = config.device
     yield from check_private(file)
     try:
-        with tempfile.TemporaryDirectory(prefix="wellhead-doctor-") as scratch:
-            streams = list(read_config(file, Path(scratch)).streams)
+        if is_board:
+            # Its network may be left to `flash --wifi`.
+            link = tables.get("link")
+            is_left = (
+                "wifi" not in tables and isinstance(link, dict) and link.get("via") != "serial"
+            )
+            streams = list(read_board_config(file, "any" if is_left else None).settings["streams"])
+        else:
+            with tempfile.TemporaryDirectory(prefix="wellhead-doctor-") as scratch:
+                streams = list(read_config(file, Path(scratch)).streams)
     except ConfigError as error:
-        yield Check("fault", name, str(error), "a board's tables are checked by `wellhead flash`")
+        advice = "" if is_board else "if it is a board's file, add its [wifi] or [link]"
+        yield Check("fault", name, str(error), advice)
     else:
         if streams:
             yield Check("ok", name, f"streams {', '.join(streams)}")
         else:
             yield Check("warning", name, "it has no stream", f"add a [streams.NAME] to {file}")
     nearest = next(p for p in (config.state, *config.state.parents) if os.path.exists(p))
-    if not os.access(nearest, os.W_OK):
+    if not is_board and not os.access(nearest, os.W_OK):
         advice = "set `state` in its file to a folder of yours"
         yield Check("fault", name, f"cannot keep its outbox in {config.state}", advice)
     broker = BrokerAddress(config.host, config.port, config.tls, config.username, config.password)

@@ -44,11 +44,13 @@ def flash(
     try:
         config = read_board_config(file, wifi, _password(wifi) if wifi else "")
         settings = config.settings
-        _warn(file, settings.get("host", ""), bool(settings["streams"]))
+        if not settings["streams"]:
+            text = f"{file} has no [streams.NAME] table, so there is nothing to read"
+            print(text, file=sys.stderr)
         port = port or find_port()
         with connect(port) as repl:
             try:
-                files, work = _prepare(repl, port, config)
+                files, work = _prepare(repl, port, file, config)
             except FlashError:
                 repl.restart()  # nothing has changed, so it goes back to what it was running
                 raise
@@ -71,7 +73,7 @@ def flash(
 
 
 def _prepare(
-    repl: "Repl", port: str, config: "BoardConfig"
+    repl: "Repl", port: str, file: Path, config: "BoardConfig"
 ) -> "tuple[dict[str, bytes], Installation]":
     """All that can refuse the board. Nothing on it is changed."""
     from wellhead.edge.flash.examine import examine
@@ -82,6 +84,7 @@ def _prepare(
     version = ".".join(map(str, target.version))
     found = f"Found {target.name} on {port}, with MicroPython {version}"
     print(printable(f"{found} and {target.heap_bytes / 1000:,.0f} KB of heap for the agent."))
+    _warn_of_loopback(file, config.settings.get("host", ""))  # moot on a board with no radio
     check_board(config.settings, target, repl)
     print(f"Compiling for {target.architecture or 'any processor, without native code'}.")
     files = files_for(config, target, datetime.now(UTC))
@@ -105,7 +108,7 @@ def _password(network: str) -> str:
     return str(typer.prompt(f"Password of {network}", "", hide_input=True, show_default=False))
 
 
-def _warn(file: Path, host: str, has_streams: bool) -> None:
+def _warn_of_loopback(file: Path, host: str) -> None:
     try:
         local = ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -116,5 +119,3 @@ def _warn(file: Path, host: str, has_streams: bool) -> None:
             "Start `wellhead serve --listen ADDRESS`, and enroll again.",
             file=sys.stderr,
         )
-    if not has_streams:
-        print(f"{file} has no [streams.NAME] table, so there is nothing to read", file=sys.stderr)

@@ -20,6 +20,7 @@ from wellhead.cli.keys import read_tags
 from wellhead.cli.output import fail, print_json, print_rows, print_table, printable, wants_json
 
 _FIRST_TABLE = re.compile(r"^[ \t]*\[", re.MULTILINE)
+_STATES = {"ok": "ok", "warning": "with a warning", "fault": "with a fault"}
 _SHOWN_AS_STATUS = ("offline", "never seen", "revoked key")
 
 
@@ -133,8 +134,11 @@ def _print_status(name: str, found: dict[str, Any]) -> None:
     print(f"{name}: {found['status']}. Broker: {found['broker']}.\n")
     for warning in found["warnings"]:
         print(printable(warning) + "\n")
-    if states := [f"{count:,} {state}" for state, count in found["devices"].items() if count]:
-        print(f"Devices: {', '.join(states)}.")
+    if total := sum(found["devices"].values()):
+        states = [f"{n:,} {_STATES[state]}" for state, n in found["devices"].items() if n]
+        print(f"{total:,} device{'s' * (total != 1)}: {', '.join(states)}.")
+        if found["health"]:
+            print("Reasons (a device can have several):")
         for kind, each in found["health"].items():
             more = each["count"] - len(each["devices"])
             names = ", ".join(each["devices"]) + (f" and {more:,} more" if more else "")
@@ -184,7 +188,11 @@ def _notes(device: dict[str, Any]) -> list[str]:
     for name, found in (device["outputs"] or {}).items() if device["online"] else ():
         writer = f", driven by {found['policy']}.{found.get('rule')}" if found.get("policy") else ""
         value = "unknown" if found.get("value") is None else found["value"]
-        notes.append(f"output {name} is {value}{writer}")
+        if why := found.get("held_safe"):
+            rule = f"{found['policy']}.{found['rule']}"
+            notes.append(f"output {name} is held safe at {value}: {why}, and {rule} depends on it")
+        else:
+            notes.append(f"output {name} is {value}{writer}")
     return notes
 
 

@@ -14,6 +14,23 @@ Row = Mapping[str, Any]
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# The other reasons are in plain words already.
+_GAP_WORDS = {
+    "outbox": "the device's outbox was full",
+    "restart": "the agent was not running",
+    "damaged": "the device's saved state could not be read",
+    "sensor": "a sensor failed",
+    "overrun": "samples were not read in time",
+    "slow": "a rule could not keep up",
+    "bound": "a rule reached a limit, and dropped keys or events",
+    "failed": "a policy failed on the device",
+    "missing": "the aggregator lacks results that the device had delivered",
+    "state lost": "the device lost its saved state",
+    "late": "events came too late",
+    "clock": "the device's clock was ahead, so these times are estimates",
+    "policy stopped": "the policy failed at the aggregator",
+    "unknown plan": "the results were of a version that the aggregator does not know",
+}
 
 
 def fail(message: object) -> NoReturn:
@@ -33,7 +50,10 @@ def print_json(value: object) -> None:
 
 def print_gap(gap: Row) -> None:
     end = "now" if gap["open"] else time_text(gap["to"])
-    why = gap["reason"] + (f": {gap['detail']}" if gap["detail"] else "")
+    why = _GAP_WORDS.get(gap["reason"]) or str(gap["reason"])
+    why += f": {gap['detail']}" if gap["detail"] else ""
+    if lost := gap.get("results"):
+        why += f"; {lost:,} result{'s' * (lost != 1)} lost"
     text = f"gap: {gap['device']} from {time_text(gap['from'])} to {end} ({why})"
     print(printable(text), file=sys.stderr)
 

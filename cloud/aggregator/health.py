@@ -116,7 +116,9 @@ def _of_alarms(aggregator: "Aggregator", device: Device, now_us: int) -> Iterato
         if alarm.policy in running and alarm.state(now_us) in ("unacknowledged", "acknowledged")
     }
     if active:
-        yield "alarm", f"in alarm: {some(sorted(active))}"
+        is_online = presence(device, aggregator.downlink) == "online"
+        mark = "" if is_online else " (stale; the device is not connected)"
+        yield "alarm", f"in alarm: {some(sorted(active))}{mark}"
     differing = [
         rule
         for rule in ledger.standings.of(device.name).differences

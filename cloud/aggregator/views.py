@@ -10,6 +10,7 @@ from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.desired import placement, presence
 from wellhead.cloud.aggregator.devices import Device
 from wellhead.cloud.aggregator.health import KINDS, STATES, health, some
+from wellhead.cloud.aggregator.outputs import outputs
 from wellhead.cloud.aggregator.versions import Version
 from wellhead.cloud.errors import ConflictError, RefusedError, UnknownNameError
 from wellhead.cloud.hub.sources import BEHIND, DISK
@@ -266,7 +267,8 @@ def device(aggregator: Aggregator, device: Device) -> View:
         },
         "gaps": device.gaps,
         "refused": contact.refused,
-        **{key: heartbeat.get(key) for key in ("engine", "free", "streams", "outputs", "counters")},
+        **{key: heartbeat.get(key) for key in ("engine", "free", "streams", "counters")},
+        "outputs": outputs(aggregator.ledger, heartbeat, status == "online"),
         "backlog": heartbeat.get("backlog") if is_behind else 0,
         "enrolled_by": device.enrolled_by,
     }

@@ -25,6 +25,11 @@ from wellhead.cloud.storage.postgres_schema import has_schema, obstacle_to_writi
 _LOW_BYTES = 500 << 20
 _EARLIEST_S = 1_735_689_600  # 2025: a clock before this has never been set
 _NETWORK_DISKS = ("nfs", "cifs", "smb", "9p", "fuse.sshfs")
+_ABSENT_BY_ENGINE = {
+    "python": "run `wellhead doctor FILE` on the device",
+    "micropython": "check the board's power, and its Wi-Fi or its `wellhead bridge`",
+}
+_ABSENT = "{python}; if it is a board, {micropython}".format_map(_ABSENT_BY_ENGINE)
 # Plans that were refused or have failed are told with their policy.
 _ADVICE = {
     "wrong key": "give each a new one: wellhead rotate NAME --out FILE",
@@ -37,8 +42,8 @@ _ADVICE = {
     "out of stack": "simplify its deepest expressions",
     "alarm": "see `wellhead alarms`",
     "backlog": "if it lasts, check the device's link",
-    "offline": "run `wellhead doctor FILE` on the device",
-    "never seen": "run `wellhead doctor FILE` on the device",
+    "offline": _ABSENT,
+    "never seen": _ABSENT,
 }
 _WORDS = {"wrong key": "using a wrong key", "offline": "offline", "never seen": "never connected"}
 _DATABASE_S = 5
@@ -201,17 +206,21 @@ def _running(folder: DataFolder) -> Iterator[Check]:
 
 
 def _devices(devices: list[dict[str, Any]]) -> Iterator[Check]:
-    alike: dict[tuple[Any, str, str], list[str]] = {}
+    alike: dict[tuple[Any, str, str, str], list[str]] = {}
     for device in devices:
         for each in device["health"]["reasons"]:
             if each["kind"] in _ADVICE:
                 text = _WORDS.get(each["kind"], each["text"])
-                alike.setdefault((each["level"], each["kind"], text), []).append(device["device"])
-    for (level, kind, text), names in sorted(alike.items()):
+                advice = _ADVICE[each["kind"]]
+                if advice == _ABSENT:
+                    advice = _ABSENT_BY_ENGINE.get(str(device.get("engine")), advice)
+                key = each["level"], each["kind"], text, advice
+                alike.setdefault(key, []).append(device["device"])
+    for (level, kind, text, advice), names in sorted(alike.items()):
         if kind in _WORDS:
-            yield Check(level, "devices", f"{text}: {some(names)}", _ADVICE[kind])
+            yield Check(level, "devices", f"{text}: {some(names)}", advice)
         else:
-            yield Check(level, some(names), text, _ADVICE[kind])
+            yield Check(level, some(names), text, advice)
     online = [d for d in devices if d["online"]]
     if names := [d["device"] for d in online if d["streams"] == {}]:
         advice = "add a [streams.NAME] table to its file"

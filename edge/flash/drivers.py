@@ -90,10 +90,10 @@ class Drivers:
 
     def _adc(self, table: Table) -> _Options:
         rate = table.rate(required=True) or 1
-        if rate > _TOP_ADC_HZ or (rate >= FAST_HZ and rate != int(rate)):
-            raise table.error(
-                f"from {FAST_HZ} Hz on, `rate` must be whole, and at most {_TOP_ADC_HZ}"
-            )
+        if rate > _TOP_ADC_HZ:
+            raise table.error(f"`rate` is {rate:.15g}, but can be at most {_TOP_ADC_HZ} Hz")
+        if rate >= FAST_HZ and rate != int(rate):
+            raise table.error(f"`rate` is {rate}, but must be whole from {FAST_HZ} Hz on")
         scale = table.number("scale")
         return {
             "pin": self._pin(table, "pin"),

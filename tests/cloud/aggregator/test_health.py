@@ -103,3 +103,32 @@ def test_quick_restarts_and_their_delayed_messages_are_not_twins(site, device):
             device.heartbeat()
             device.send(payload)
             assert "twins" not in site.health("a")
+
+
+def test_an_offline_devices_outputs_and_alarms_are_not_current(site, device):
+    device.frame(9)
+    device.heartbeat(outputs={"fan": {"value": True, "safe": False}})
+    assert site.view("a")["outputs"]["fan"]["value"] is True
+    assert "stale" not in site.health("a")["alarm"]
+    site.wait(20_000)
+    fan = site.view("a")["outputs"]["fan"]
+    assert (fan["value"], fan["last_value"], fan["stale"]) == (None, True, True)
+    assert "stale" in site.health("a")["alarm"]
+
+
+@pytest.mark.parametrize(
+    ("value", "stream", "is_held"),
+    [
+        (False, {"fault": "EIO"}, True),
+        (False, {"fault": "null", "dead": ["value"]}, True),
+        (False, {"fault": "null", "dead": ["other"]}, False),
+        (True, {"fault": "EIO"}, False),
+        (False, {}, False),
+    ],
+)
+def test_an_output_that_is_held_safe_says_why(site, device, value, stream, is_held):
+    site.push("r = s |> actuate fan = value > 5", "q")
+    fan = {"value": value, "safe": False, "policy": "q", "rule": "r"}
+    device.heartbeat(outputs={"fan": fan}, streams={"s": {"units": {}} | stream})
+    why = site.view("a")["outputs"]["fan"].get("held_safe")
+    assert why == ("stream s is failing" if is_held else None)

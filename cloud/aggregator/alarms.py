@@ -38,6 +38,7 @@ class Alarm:
     record: Record | None = None
     acknowledged: dict[str, Any] | None = None
     shelved: dict[str, Any] | None = None
+    is_lost: bool = False  # with its device's state; a digest cannot tell unknown from normal
 
     def is_shelved(self, now_us: int) -> bool:
         return self.shelved is not None and now_us < self.shelved["until"] * 1000
@@ -93,20 +94,23 @@ class AlarmBoard:
             known[policy, rule] = digest(self._key(each) for each in alarms if each.active)
         return known[policy, rule]
 
-    def doubt(self, device: str) -> None:
-        """Until the device tells each again, or its digest agrees."""
+    def doubt(self, device: str, is_lost: bool = False) -> None:
+        """Until the device tells each again, or its digest agrees on one that it has not lost."""
         for found, alarm in self._by_device.get(device, {}).items():
             if self.rules(alarm.policy)[alarm.rule].origin:
                 self.unsure.add(found)
+                alarm.is_lost |= is_lost
 
     def has_unsure(self, device: str, policy: str, rule: str) -> bool:
-        return bool(self.unsure) and not self.unsure.isdisjoint(self._of_rule(device, policy, rule))
+        """Whether a digest that agrees would settle any."""
+        alarms = self._of_rule(device, policy, rule).items() if self.unsure else ()
+        return any(found in self.unsure and not alarm.is_lost for found, alarm in alarms)
 
     def compared(self, device: str, policy: str, rule: str, difference: int) -> None:
         """`difference` is the xor of the two digests, which is one key's if only that differs."""
         alarms = self._of_rule(device, policy, rule)
         alone = [k for k, alarm in alarms.items() if digest([self._key(alarm)]) == difference]
-        self.unsure.difference_update(alarms)
+        self.unsure.difference_update(k for k, alarm in alarms.items() if not alarm.is_lost)
         self.unsure.update((alone or alarms) if difference else ())
 
     def take_out(self, is_leaving: Callable[[Any], bool]) -> dict[str, Alarm]:
@@ -176,7 +180,7 @@ class AlarmBoard:
         if active and not alarm.active:
             alarm.raised_us, alarm.acknowledged = t, None
         alarm.active = None if active and not rule.follows else active
-        alarm.changed_us, alarm.record = t, record
+        alarm.changed_us, alarm.record, alarm.is_lost = t, record, False
         return True
 
     def _make_room(self, now_us: int) -> bool:

@@ -207,6 +207,7 @@ class Ledger:
 
     def _unenroll(self, name: str, who: str) -> None:
         self.losses.close_all(self.devices[name])
+        self.shortfalls.abandon(self.devices[name])
         self.standings.unenroll(self.devices.pop(name))
         self.board.forget(name)
         self.note(who, "unenroll", f"Unenrolled {name}", device=name)
@@ -222,6 +223,7 @@ class Ledger:
         device.enrolled_by, device.enrolled_us = who, self.now_us
         device.streams, device.online, device.caught_up = None, False, False
         standing.faults = []
+        self.shortfalls.abandon(device)
         self.note(who, "unenroll", f"Unenrolled {name}", device=name)
         self.note(who, "enroll", f"Enrolled {name}", device=name)
         for deployment in self.deployments.values():

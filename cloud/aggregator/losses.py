@@ -35,7 +35,7 @@ class Losses:
         standing = self._ledger.standings.of(device.name)
         last_seq = device.taken.get(frame.origin, 0)
         if device.taken and frame.origin != next(reversed(device.taken)):
-            self.close_all(device)
+            self.close_all(device, but=STATE_LOST)  # a restart brings no plan back
             standing.shift_us = 0
         is_ahead = frame.progress_us > self._ledger.now_us + AHEAD_US
         if is_ahead or standing.shift_us:
@@ -64,10 +64,10 @@ class Losses:
         self.count(device, gap.reason)
         self._ledger.outcome.gaps.append(gap)
 
-    def close_all(self, device: Device) -> None:
+    def close_all(self, device: Device, but: str | None = None) -> None:
         """Its boot, or its time here, has ended where its last frame did."""
         standing = self._ledger.standings.of(device.name)
-        for found in list(standing.open):
+        for found in [each for each in standing.open if each.reason != but]:
             self._close(standing, found, self._since_us(device))
 
     def pause(self, device: Device) -> None:
@@ -141,7 +141,8 @@ class Losses:
         standing = self._ledger.standings.of(device.name)
         since_us = max(self._since_us(device), told_us)
         ran = [p for p in device.holds if device.orders[p].digest and p not in standing.awaited]
-        for policy in ran:
+        still_lost = {each.scope.policy for each in standing.open if each.reason == STATE_LOST}
+        for policy in [each for each in ran if each not in still_lost]:
             self._open(
                 device,
                 standing,
@@ -150,7 +151,7 @@ class Losses:
             )
         if ran:
             detail = "the device has lost its saved state since"
-            self._ledger.standings.note_missing(device.name, frame.first_us, detail)
+            self._ledger.standings.note_missing(device.name, frame.first_us, detail, is_lost=True)
 
     def _report(self, device: Device, standing: Standing, gap: reader.Gap, frame: Frame) -> None:
         scope, from_us = Scope(gap.stream, gap.fields, gap.policy, gap.rules), gap.from_us or 0
@@ -195,7 +196,8 @@ class Losses:
             self._ledger.standings.note_missing(device.name, gap.to_us, detail)
             lasting = [fault.scope._replace(fields=None) for fault in standing.faults]
             for found in list(standing.open):  # its end may have been in those frames
-                if found.reason != CLOCK and found.scope._replace(fields=None) not in lasting:
+                is_ours = found.reason in (CLOCK, STATE_LOST)  # the device tells no end of these
+                if not is_ours and found.scope._replace(fields=None) not in lasting:
                     self._close(standing, found, gap.to_us)
         elif gap.reason == "outbox" and gap.results != 0:
             standing.dropped_us = gap.to_us

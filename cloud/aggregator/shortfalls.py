@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.devices import Device
 from wellhead.cloud.hub.lateness import Late
 from wellhead.cloud.storage.chunks import Gap
 from wellhead.cloud.storage.store import EVERY_DEVICE
@@ -12,9 +13,11 @@ if TYPE_CHECKING:
     from wellhead.cloud.aggregator.ledger import Ledger
 
 LATE, BOUND, STOPPED = "late", "bound", "policy stopped"
+UNENROLLED = "unenrolled"
 _DETAILS = {
     LATE: "its events came after these windows had closed",
     BOUND: "events were dropped at a bound of the aggregator",
+    UNENROLLED: "what the aggregator had gathered for its next results was discarded",
 }
 
 
@@ -41,6 +44,16 @@ class Shortfalls:
             if not found or found.removed or not found.failure:
                 ended = self.stopped.pop(name)._replace(to_t=self._ledger.now_us, is_open=False)
                 self._ledger.outcome.gaps.append(ended)
+
+    def abandon(self, device: Device) -> None:
+        """Call it before the policies forget a device, and its open windows with it."""
+        for deployment in self._ledger.running():
+            name, detail = deployment.name, _DETAILS[UNENROLLED]
+            for runtime in deployment.hub.versions.values() if deployment.hub else ():
+                for rule, span in runtime.unfinished(device.name).items():
+                    hit = {name: runtime.lineages.after(rule)}
+                    gap = Gap(device.name, name, *span, None, UNENROLLED, hit, detail)
+                    self._ledger.losses.lose(device, gap)
 
     def _late(self, deployment: Deployment, late: Late) -> None:
         """A backlog comes frame by frame, so each makes the gap of the one before longer."""

@@ -105,10 +105,10 @@ class Standings:
         for deployment in self._ledger.running() if deployments is None else deployments:
             deployment.use(lambda hub: hub.set_faults(name, faults))
 
-    def note_missing(self, name: str, until_us: int, detail: str) -> None:
+    def note_missing(self, name: str, until_us: int, detail: str, is_lost: bool = False) -> None:
         """Whatever it said before may have been overtaken by something that is not here."""
         self.of(name).missing = Fault(MISSING, detail, until_us)
-        self._ledger.board.doubt(name)
+        self._ledger.board.doubt(name, is_lost)
         for policy in self._ledger.devices[name].holds:
             self.want_restated(name, policy)
         self.tell(name)

@@ -20,6 +20,7 @@ from wellhead.edge.engine.core import Engine, Lane
 from wellhead.edge.engine.expressions import compile_function
 from wellhead.edge.engine.program import Piece
 from wellhead.edge.engine.values import NEVER, tidy
+from wellhead.edge.engine.windows import Chunks, Period
 from wellhead.protocol.series import Series
 
 Record = dict[str, Any]
@@ -277,6 +278,23 @@ class Runtime(Engine):
             span = since_us - since_us % unit_us, now - now % unit_us + unit_us
             if (found := Late(device, rule, *span, True)) not in self.late[-8:]:
                 self.late.append(found)
+
+    def unfinished(self, device: str) -> dict[str, tuple[int, int]]:
+        """The rules that hold events of a device for results to come, and the time they span."""
+        if (lane := self.own.get(device)) is None:
+            return {}
+        spans: dict[str, tuple[int, int]] = {}
+        here, self.lane = self.lane, lane
+        for name, entries in lane.state.items():
+            stage = self.program.stages[name]
+            for key, entry in entries.items():
+                if stage.holds_back(key, entry) or (isinstance(stage, Chunks) and entry[1]):
+                    places = (0,) if isinstance(stage, Period) else stage.times or ()
+                    times = [entry[place] for place in places if entry[place]]
+                    so_far = spans.get(stage.piece.rule, (lane.now,))[0]
+                    spans[stage.piece.rule] = min([so_far, *times]), lane.now
+        self.lane = here
+        return spans
 
     def note_handed_late(self, handed: Handed, mark: int, device: str | None) -> None:
         """The cluster has been told that nothing more would come up to `mark`."""

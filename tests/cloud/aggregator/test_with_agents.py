@@ -269,3 +269,48 @@ def test_what_a_device_lost_before_it_was_enrolled_again_is_a_gap_of_its_rules(p
     plant.restart_device("a")
     plant.run(8000)
     assert plant.longest_hole_us("raw") <= 1_000_000
+
+
+@pytest.mark.parametrize("how", ["unenrolled", "replaced"])
+@pytest.mark.parametrize("size", ["20s", "1000"])
+def test_a_window_that_a_new_enrolment_discards_is_a_gap(running, how, size):
+    here = 's |> filter hour(ts, "UTC") >= 0'
+    plant = running(f"raw = {here} |> store\nr = {here} |> window {size} {{k: count()}} |> store")
+    plant.run(5000)
+    if how == "unenrolled":
+        plant.aggregator.unenroll("a", "me", plant.now)
+    else:
+        plant.aggregator.enroll("a", {}, "me", plant.now, replace=True)
+    plant.run(100)
+    [gap] = plant.gaps("r")
+    assert (gap.device, gap.reason) == ("a", "unenrolled") and plant.gaps("raw") == []
+    assert plant.now.us - 1_000_000 < gap.to_t <= plant.now.us
+    assert size == "1000" or gap.from_t == (virtual.START_MS + 1000) * 1000
+
+
+def test_a_restart_does_not_end_the_gap_of_plans_that_are_still_lost(plant):
+    plant.aggregator.push("q", "z = flow |> store", {}, "me", plant.now)
+    plant.run(1000)
+    plant.broker.route = lambda sent: (
+        () if "/down/" in sent.topic and b"temp" in sent.payload else (5,)
+    )
+    plant.device.disk.records.clear()
+    for _ in range(2):
+        plant.restart_device("a")
+        plant.run(4000)
+    assert [gap.is_open for gap in plant.gaps("raw") if gap.reason == "state lost"] == [True]
+    plant.broker.route = lambda message: (5,)
+    plant.run(12_000)
+    assert plant.longest_hole_us("raw") <= 100_000
+    assert not any(gap.is_open for gap in plant.gaps("raw"))
+
+
+def test_a_digest_does_not_confirm_an_alarm_that_was_lost_with_the_state(plant):
+    plant.device.disk.records.clear()
+    plant.reading = None
+    plant.restart_device("a")
+    for _ in range(40):
+        plant.run(100)
+        assert plant.alarm() == (False, True)
+    plant.read(10, 8000)
+    assert plant.alarm() == (False, False)

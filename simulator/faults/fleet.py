@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise
 
 from wellhead.simulator.faults.gaps import Gaps
@@ -46,8 +47,17 @@ def check_fleet(plant: Plant, settled: Mapping[str, int]) -> Iterator[str]:
     for name, machine in plant.machines.items():
         gaps, cut = Gaps(plant, name, "fleet"), _cut_into(machine)
         windows: dict[int, list[Sample]] = defaultdict(list)
+        raw = plant.history.rows(NAME, "raw", device=name)
+        estimates = {row["lo"]: t for t, row in raw if gaps.call_an_estimate(t)}
         for sample in machine.samples:
-            windows[_window(sample)].append(sample)
+            if sample.n not in estimates:
+                windows[_window(sample)].append(sample)
+                continue
+            # It counts where its row was put. A device's own totals are moved off the grid whole.
+            moved = replace(sample, stamped_us=estimates[sample.n], redated_us=0)
+            windows[_window(moved)].append(moved)
+            if not any("middle" in row for _, row in rows[:1]):
+                cut |= {_window(moved, by) for by in (-_WINDOW_US, 0, _WINDOW_US)}
         for t in sorted(windows.keys() | found.keys() | cut):
             samples, taken = windows[t], found.get(t, 0) & machine.bits
             bits = {sample.bit for sample in samples}

@@ -29,7 +29,8 @@ class Shop(Site):
         super().__init__(folder)
         self.store = folder / "store.sqlite"
         self.drivers = {"slow": Steady(10), "fast": Steady(1000), "dead": Steady(10, 0)}
-        self.drivers |= {"brief": Steady(10, 20), "rare": Steady(0.01)}
+        self.drivers |= {"brief": Steady(10, 20), "rare": Steady(0.01), "hung": Steady(10, 0)}
+        self.drivers["dead"].rate = self.drivers["brief"].rate = None  # so silence is no failure
         self.add_device("a", {"kind": "press"}, lambda: self.drivers)
         self.run(500)
 
@@ -63,6 +64,7 @@ CASES = [
     ("r = slow at 1kHz |> store", "refused", "the device refused the plan ("),
     ("r = dead |> filter value > 1 |> store", "no input", "`dead` has given no event"),
     ("r = dead |> store", "no input", "`dead` has given no event"),
+    ("r = hung |> store", "no input", "`hung` has failed (it has stopped giving readings)"),
     (OPERATOR + "r = operator |> store", "no input", "`operator` has no event"),
     (OPERATOR + "r = operator |> take 1 |> store", "no input", "has given no event yet"),
     (

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # A key of a lookup that is made of these can be worked out again from a row.
 _PLAIN = ("const", "field", "tag", "param", "table", "of")
 _DEPTH = 4  # of lookups of other devices' lookups
+_LAG_US = 15_000_000
 _GONE = "rule gone: the policy has no such rule now"
 _REKEYED = "rule gone: the rule has another key now"
 
@@ -139,11 +140,20 @@ class Currency:
             return f"{MISSING}: no frame has come since the restore"
         if device.taken and aggregator.downlink.contact(name).boot not in device.taken:
             return f"behind: {name} has started again, and its first frame has yet to come"
+        if self._is_held_up(device):
+            return f"behind: the frames of {name} are not getting through"
         dropped_us = standing.dropped_us
         is_retold = lineage.has_alarm or lineage.is_told_here
         if dropped_us is not None and t < dropped_us and not is_retold:
             return f"{MISSING}: later results were dropped from the device's outbox"
         return None
+
+    def _is_held_up(self, device: Device) -> bool:
+        """The fault that says so waits for another heartbeat, which may never come."""
+        contact = self._aggregator.downlink.contact(device.name)
+        if device.progress_us is None or not (contact.heartbeat or {}).get("backlog"):
+            return False
+        return self._ledger.now_us - device.progress_us > max(contact.patience_ms * 1000, _LAG_US)
 
     def _of_gates(self, hub: Hub, lineage: Lineage, device: str, t: int) -> str | None:
         closed = {gate.id for gate in hub.runtime.program.deciders if not gate.activation(device)}

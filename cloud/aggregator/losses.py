@@ -131,12 +131,12 @@ class Losses:
         restart = next((gap for gap in told if gap.reason == "restart"), None)
         if restart is None:
             damaged = (gap.to_us for gap in told if gap.reason == "damaged")
-            self._lose_state(device, frame, min(max(damaged, default=0), frame.progress_us))
-        elif standing.is_restored and (restart.from_us or 0) > self._since_us(device):
+            return self._lose_state(device, frame, min(max(damaged, default=0), frame.progress_us))
+        if standing.is_restored and (restart.from_us or 0) > self._since_us(device):
             return [reader.Gap("missing", None, restart.from_us or 0, None)]
         return []
 
-    def _lose_state(self, device: Device, frame: Frame, told_us: int) -> None:
+    def _lose_state(self, device: Device, frame: Frame, told_us: int) -> list[reader.Gap]:
         """A device that starts with its plans reports a restart. It has told up to `told_us`."""
         standing = self._ledger.standings.of(device.name)
         since_us = max(self._since_us(device), told_us)
@@ -152,6 +152,10 @@ class Losses:
         if ran:
             detail = "the device has lost its saved state since"
             self._ledger.standings.note_missing(device.name, frame.first_us, detail, is_lost=True)
+        elif not told_us and since_us < min(device.enrolled_us, frame.first_us):
+            # It has been enrolled anew, so what it held is not known, but its outbox is gone.
+            return [reader.Gap(STATE_LOST, since_us, frame.first_us, None)]
+        return []
 
     def _report(self, device: Device, standing: Standing, gap: reader.Gap, frame: Frame) -> None:
         scope, from_us = Scope(gap.stream, gap.fields, gap.policy, gap.rules), gap.from_us or 0

@@ -314,3 +314,21 @@ def test_a_digest_does_not_confirm_an_alarm_that_was_lost_with_the_state(plant):
         assert plant.alarm() == (False, True)
     plant.read(10, 8000)
     assert plant.alarm() == (False, False)
+
+
+def test_state_that_was_lost_without_trace_before_a_new_enrolment_is_a_gap(plant):
+    plant.aggregator.unenroll("a", "me", plant.now)
+    plant.run(5000)
+    plant.device.disk.records.clear()
+    plant.device.settings.key = plant.aggregator.enroll("a", {}, "me", plant.now)
+    plant.restart_device("a")
+    plant.run(8000)
+    assert plant.longest_hole_us("raw") <= 1_000_000
+
+
+def test_a_heartbeat_does_not_keep_rows_current_whose_successors_are_held_up(plant):
+    plant.broker.route = lambda sent: () if b"parts" in sent.payload else (5,)
+    plant.run(9000)
+    plant.broker.route = lambda sent: ()
+    plant.run(7000)
+    assert plant.doubt("raw").startswith("behind")

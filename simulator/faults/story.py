@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wellhead.cloud.errors import UnavailableError
+from wellhead.cloud.hub.runtime import AHEAD_US
 from wellhead.simulator.faults import checks, fleet, gaps, policies, troubles
 from wellhead.simulator.faults.freshness import ViewWatch
 from wellhead.simulator.faults.machine import Machine
@@ -73,6 +74,11 @@ class Story:
             if checks.is_quiet(plant):
                 break
         settled = {name: len(machine.samples) for name, machine in plant.machines.items()}
+        stamps = [s.stamped_us + s.redated_us for m in plant.machines.values() for s in m.samples]
+        # After a step back, fleet-wide windows wait for the aggregator's clock to reach them.
+        last_us = max(t for t in [0, *stamps] if t <= plant.now.us + AHEAD_US)
+        while plant.now.us < last_us:
+            self._pass(TICK_MS, faulty=False)
         self._pass(_LAST_MS, faulty=False)
         for name, count in settled.items():
             self.require(

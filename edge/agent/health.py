@@ -74,7 +74,9 @@ class Health:
                 self._find_holes(before_us, [samples.time(0)])
         is_odd: Any = self._nulls or self.fault
         for value in last.values():
-            if value is None or (isinstance(value, float) and value - value):
+            # A board's coordinate is a kind of float that cannot be subtracted.
+            is_float = isinstance(value, float) and not hasattr(value, "e7")
+            if value is None or (is_float and value - value):
                 is_odd = True
         for name, kind in self._fields.items():
             if kind and type(last[name]) not in _TYPES[kind] if name in last else self._hole_us:
@@ -100,15 +102,17 @@ class Health:
 
     def _is_null(self, name: str, value: "Any") -> bool:
         """To a rule, which sees a value of another type than the declared one as null."""
+        if hasattr(value, "e7"):  # a coordinate
+            return False
         kind = self._fields.get(name)
         if kind == "int" or kind == "float":
             value = spelled(value) if type(value) is str else value
             if isinstance(value, float) and not value - value:
                 return kind == "int" and bool(value % 1) and name not in self._driver.units
-            return type(value) is not int and not hasattr(value, "e7")
+            return type(value) is not int
         if value is None or (isinstance(value, float) and value - value):
             return True
-        return bool(kind) and type(value) not in _TYPES[kind] and not hasattr(value, "e7")
+        return bool(kind) and type(value) not in _TYPES[kind]
 
     def _look_closely(self, samples: "Any") -> None:
         if type(samples) is not tuple:

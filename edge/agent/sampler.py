@@ -169,6 +169,8 @@ class Sampler:
             self._fail(stream, error)
             return 0
         if not count:
+            if stream.driver.fault:  # found by this very read, and the next turn may be far off
+                health.judge(until)
             return 1
         began_ms, heard_us = busy_ms() if busy_ms else 0, health.heard_us
         try:

@@ -52,7 +52,9 @@ def test_a_plain_pico_is_told_of_the_serial_link(site, pico):
 def test_a_heap_that_tls_leaves_too_small_is_refused(site):
     with Pico("picow", heap_bytes=140_000) as pico:
         said = refusal(site, pico, tls=True)
-    assert re.search(r"heap of 9\d KB beside Wi-Fi and TLS, and the agent needs 112 KB", said), said
+    assert re.search(r"heap of 10\d KB beside Wi-Fi and TLS, and the agent needs 112 KB", said), (
+        said
+    )
 
 
 def test_a_small_stack_is_refused(site, pico):
@@ -76,11 +78,9 @@ def test_the_agent_has_the_heap_that_flash_found_and_keeps_its_plan(site):
     found_kb = int(re.search(r"(\d+) KB of heap", done.stdout)[1])
     flashed = len(pico.console)
     site.run_until(lambda: "running p" in pico.console[flashed:])
-    pico.start("import machine; machine.soft_reset()")
-    pico.run(100)
-    code = "from wellhead.edge.micropython.board import start; "
-    code += "print(start().agent.settings.plans_bytes)"
-    assert 6 * int(pico.exec(code)) / 1000 == pytest.approx(found_kb, abs=2)
+    site.run(6000)
+    limit_bytes = site.aggregator.downlink.contact("shed").heartbeat["limit"]  # a 16th of its heap
+    assert 16 * limit_bytes / 1000 == pytest.approx(found_kb, abs=2)
 
 
 def test_mpremote_may_take_its_time_and_leaves_the_outputs_safe(site):

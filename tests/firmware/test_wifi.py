@@ -33,15 +33,21 @@ def turn():
 """
 PUBLISH = """
 import time
-from wellhead.edge.micropython.link import Payload
-data, sent, due_ms = bytes({size}), 0, time.ticks_ms()
+class Payload:
+    size, held, rows = {size} + 4, {size} + 196, 0
+    def __init__(self, number): self.pieces = number.to_bytes(4, "big"), data
+    def __iter__(self): return iter(self.pieces)
+data, sent, due_ms, ticks = bytes({size}), 0, time.ticks_ms(), [0]
 def turn():
     global sent, due_ms
     if time.ticks_ms() >= due_ms and link.is_connected and link.unsent_bytes < 5000:
         due_ms = max(due_ms + {every_ms}, time.ticks_ms() - 200)
-        link.send([("out", Payload(sent.to_bytes(4, "big") + data))], shell.agent.clock.tick_ms)
+        link.send([("out", Payload(sent))], ticks[0])
         sent += 1
-link.wait_ms = lambda tick_ms, own=link.wait_ms: min(own(tick_ms), max(5, due_ms - time.ticks_ms()))
+def wait_ms(tick_ms, own=link.wait_ms):
+    ticks[0] = tick_ms
+    return min(own(tick_ms), max(5, due_ms - time.ticks_ms()))
+link.wait_ms = wait_ms
 """
 # As if mbedTLS had been refused its buffers.
 STARVE = """

@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from functools import partial
 import time
 from contextlib import closing
 
@@ -108,7 +109,9 @@ def test_a_gateway_runs_on_beside_bad_files_and_stops_cleanly_on_any_signal(tmp_
     (tmp_path / "empty").mkdir()
     with (tmp_path / "said").open("w") as log:
         command = [sys.executable, "-m", "wellhead.cli", "agent", tmp_path / "empty", tmp_path]
-        agent = subprocess.Popen(command, stderr=log)
+        # A shell's background job ignores SIGQUIT, and its children would too.
+        heeded = partial(signal.signal, stop, signal.SIG_DFL)
+        agent = subprocess.Popen(command, stderr=log, preexec_fn=heeded)
     try:
         said = (tmp_path / "said").read_text
         until(lambda: "c: no broker" in said() or agent.poll() is not None, "the good device")

@@ -15,8 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# For a handshake's larger pieces. Its many small ones fit in the room that the agent works in.
-_SCRAPS_BYTES = 6000
+# For a handshake. With half of this, it ran out of heap beside the shop floor.
+_SCRAPS_BYTES = 12_000
 _LEAST_BYTES = 400
 _MOST_PIECES = 8
 

@@ -15,7 +15,7 @@ CRAMPED_BYTES = 136 << 10  # a 32-bit heap smaller than this gives up speed for 
 IDLE_US = 30 * 86_400_000_000
 
 # Fitted to the heap that plans take; tests/board/test_memory_bound.py holds them to it.
-_PLAN_WORDS = 340  # the engine, and the plan's outline
+_PLAN_WORDS = 380  # the engine, and the plan's outline
 _STAGE_WORDS = 180  # a stage's object and its share of the generated code
 _LIST_WORDS = (
     22  # each list in a stage's description (an operation, say), and the code that comes of it

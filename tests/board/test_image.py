@@ -31,7 +31,7 @@ def results_with(interpreter, folder, heap_kb):
     (folder / "own.py").write_text(SENSOR)
     with Board(interpreter, folder, heap_kb) as board:
         board.flash(STREAM)
-        board.heap_bytes = max(heap_kb, PAGED_KB) << 10  # some plans are too large for less
+        board.heap_bytes = PLAIN_KB << 10  # so that only the image differs
         board.power_on()
         board.until(lambda: board.heartbeat)
         for stage in STAGES:

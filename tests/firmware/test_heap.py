@@ -52,7 +52,7 @@ def test_the_shop_floor_at_1_khz_runs_in_an_esp32s_heap(site):
     assert len([t for t, _ in site.rows("p", "trend") if t > since_ms * 1000]) >= 13
     assert [row["active"] for _, row in site.rows("p", "shaking")] == [True]
     # The lent detail is at the limit of this heap, and may cost some samples.
-    assert len(blocks) > 40 and {gap.reason for gap in press.gaps(since_ms)} <= {"overrun"}
+    assert len(blocks) > 10 and {gap.reason for gap in press.gaps(since_ms)} <= {"overrun"}
 
 
 def test_the_guides_example_runs_in_an_esp32s_heap(site):

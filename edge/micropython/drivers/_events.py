@@ -3,7 +3,7 @@
 import struct
 
 from wellhead.edge.agent.driver import Driver
-from wellhead.protocol import cbor
+from wellhead.protocol.cbor import loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Events(Driver):
         while self._due is not None and self._due <= until and len(times) <= limit // 8:
             head = self._file.read(4)
             if head:
-                pause_us, record = cbor.loads(self._file.read(struct.unpack("<I", head)[0]))
+                pause_us, record = loads(self._file.read(struct.unpack("<I", head)[0]))
                 record["device"] = device
                 times.append(self._due)
                 records.append(record)

@@ -5,9 +5,9 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from functools import partial
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 

@@ -334,7 +334,7 @@ class Agent:
             return []
         ours, self.inbox.answers = self.inbox.answers, []
         tick_ms = self.clock.tick_ms
-        if tick_ms >= self._heartbeat_due_ms():
+        if tick_ms >= self._heartbeat_due_ms() and tick_ms >= self.plans.saved_ms:
             self._beat_ms, self.has_news = tick_ms, False
             ours.append(self.heartbeat())
         if self.answered and self.outbox.frames:

@@ -39,6 +39,7 @@ class Plans:
         self.generation = 0
         self._flash_ms = -_PROMPT_WRITES * agent.settings.flash_ms  # when alarms may be saved
         self._lacks = self._lack_ms = 0
+        self.saved_ms = 0  # no heartbeat tells of a board's new plan before the turn that saves it
         self.unsaved: dict[str, list[bytes] | None] = {}
 
     def obey(self, message: "dict[str, Any]") -> None:
@@ -322,7 +323,7 @@ class Plans:
         policy.leases = {gate: lease for gate, lease in policy.leases.items() if gate in lent}
         self._take_over(policy, old, state)
         if is_new and self._settings.board:  # after the samples that have waited for all this
-            policy.save_ms = self._agent.clock.tick_ms + 1
+            policy.save_ms = self.saved_ms = self._agent.clock.tick_ms + 1
         elif is_new:
             self._save_plan(policy, message)
 

@@ -134,7 +134,7 @@ BLOCKS = """
 import gc, select, time
 from wellhead.edge.micropython.serial import Link
 class Agent:
-    device, message_bytes, up_topic = "shed", 8000, ""
+    device, message_bytes, inbox_bytes, up_topic = "shed", 8000, 4096, ""
     def will(self): return {will!r}
     def count(self, *_): pass
     connect = say = tell = count

@@ -12,7 +12,7 @@ from wellhead.edge.micropython.split_heap import DEFAULT_MEMORY, usable_bytes
 # For 32 bits. This heap is all that an ESP32 without PSRAM has.
 NEEDED_HEAP_BYTES = 112_000
 NEEDED_STACK_BYTES = 6500
-_HANDSHAKE_BYTES = 12_000  # what edge/micropython/secure.py sets aside on rp2
+_HANDSHAKE_BYTES = 6000  # what edge/micropython/secure.py sets aside on rp2
 
 # The program that was interrupted may have left a watchdog running. See watchdog.py.
 _STOP_WATCHDOG = """\

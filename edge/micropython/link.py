@@ -27,6 +27,7 @@ _FIRST_RETRY_MS = 250
 _LONGEST_RETRY_MS = 5000
 _LOOK_UP_RETRY_MS = 30_000  # each try may hold up the rules for seconds
 _LINGER_MS = 11_000  # lwIP keeps what a closed socket has not delivered for this long
+_MOST_STARVED = 4
 _READS = 32  # in one turn, so that a flood cannot stop the sampling
 _CLOSED, _CONNECTING, _GREETING, _OPEN = 0, 1, 2, 3
 
@@ -62,6 +63,7 @@ class Link:
         self._stream: Any = None  # the socket, or TLS around it
         self._wifi: Any = None
         self._secure: Any = None
+        self._starved = 0  # failures in a row, for lack of heap
         self._state = _CLOSED
         self._greeting = b""  # what is left to write of CONNECT
         self.is_connected = False
@@ -272,6 +274,10 @@ class Link:
         if "run out" in cause:
             self._agent.count("out_of_stack" if "stack" in cause else "out_of_heap")
         self._news.link(cause)
+        # Once the stretch that TLS needs is splintered, only a restart makes it whole again.
+        self._starved = self._starved + 1 if self._secure and "memory" in cause else 0
+        if self._starved > _MOST_STARVED:
+            raise RuntimeError("TLS finds no heap")
 
     def _release(self) -> None:
         state, self._state, self.unsent_bytes = self._state, _CLOSED, 0

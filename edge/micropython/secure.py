@@ -15,9 +15,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# For a handshake. With half of this, it ran out of heap beside the shop floor.
-_SCRAPS_BYTES = 12_000
+# For a handshake's larger pieces. Its many small ones fit in the room that the agent works in.
+_SCRAPS_BYTES = 6000
 _LEAST_BYTES = 400
+_SEAT_WORDS = 160  # more than a wrapped socket's own object takes
 _MOST_PIECES = 8
 
 
@@ -30,6 +31,9 @@ class Secure:
         self._stream: Any = None
         # Lists, as `clear` frees one at once, whatever still points to it.
         self._scraps: list[Any] = [None] * _MOST_PIECES
+        # That object is allocated just before the buffers, in the lowest place that fits. A stale
+        # pointer may keep the last one, so it is given room below them. The last seat is a fence.
+        self._seats: list[Any] = [[None] * _SEAT_WORDS for _ in range(3)]
 
     def renew(self, family: int) -> "tuple[Any, Any]":
         """Closes the last socket. Gives one that has yet to connect, and its stream."""
@@ -39,7 +43,11 @@ class Secure:
             context.load_verify_locations(self._ca)
             self._context = context
         self._free_scraps()
+        seats = range(2 if self._stream else 0)
         try:
+            for index in seats:
+                if self._seats[index]:
+                    self._seats[index].clear()
             if self._stream:
                 self._stream.close()
             if self._socket:
@@ -50,6 +58,11 @@ class Secure:
             self._stream = self._context.wrap_socket(
                 self._socket, server_hostname=self._host, do_handshake_on_connect=False
             )
+            try:
+                for index in seats:
+                    self._seats[index] = [None] * _SEAT_WORDS
+            except MemoryError:
+                pass
         finally:
             self._take_scraps()
         return self._socket, self._stream

@@ -52,7 +52,9 @@ def test_a_plain_pico_is_told_of_the_serial_link(site, pico):
 def test_a_heap_that_tls_leaves_too_small_is_refused(site):
     with Pico("picow", heap_bytes=140_000) as pico:
         said = refusal(site, pico, tls=True)
-    assert re.search(r"heap of 9\d KB beside Wi-Fi and TLS, and the agent needs 112 KB", said), said
+    assert re.search(r"heap of 10\d KB beside Wi-Fi and TLS, and the agent needs 112 KB", said), (
+        said
+    )
 
 
 def test_a_small_stack_is_refused(site, pico):

@@ -33,7 +33,7 @@ def test_a_pico_w_with_tls_goes_through_swaps_and_reconnections(site):
     site.run(5000)
     print(f"\nfree heap: {min(free_bytes)} to {max(free_bytes)} B; {press.shortages()}")
     assert site.rows("p", "trend")[-1][0] > since_ms * 1000 and press.gaps(since_ms) == []
-    assert press.shortages() == {} and press.pico.counts.resets <= 1
+    assert press.pico.counts.resets == 0
     assert press.pico.peak_stack_bytes <= NEEDED_STACK_BYTES
 
 

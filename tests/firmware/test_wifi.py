@@ -147,9 +147,10 @@ def test_22_kb_a_second_pass_over_tls_and_a_slow_network(site):
     assert used.busy < 0.3  # half of it is the cipher
 
 
-def test_tls_that_finds_no_memory_is_told_in_words(site):
+def test_tls_that_finds_no_memory_is_told_in_words_and_then_ends_the_run(site):
     pico = shed(site)
     pico.network.is_refusing = True
     pico.start(START + STARVE)
     site.run_until(lambda: "the board has run out of memory. Trying again" in pico.console)
     assert "it cannot be reached" in pico.console
+    site.run_until(lambda: "TLS finds no heap" in pico.console, 60_000)

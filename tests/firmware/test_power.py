@@ -5,6 +5,7 @@ Each test makes its cuts from a seed. `POWER_SEEDS=20` tries more.
 
 import os
 import random
+import re
 from itertools import pairwise
 
 import pytest
@@ -98,7 +99,10 @@ class Shed:
         site.run_until(lambda: any(site.history.rows("p", "level", since_us)))
         counters = site.device("shed")["counters"]
         assert not counters.keys() & {"damaged_files", "disk_errors", "refused_plans"}
-        assert "Traceback" not in self.pico.console
+        # `flash` stops a board with Ctrl-C, which may land anywhere.
+        assert set(re.findall(r"Traceback.*\n(?: .*\n)*(\w+)", self.pico.console)) <= {
+            "KeyboardInterrupt"
+        }
 
     def check_gaps(self):
         """Each stretch with no rows lies within reported gaps. Gives how many there are."""

@@ -97,8 +97,8 @@ def test_tls_connects_again_and_again_in_a_splintered_heap(site):
     assert set(re.findall(r"8883: (.*)\. Trying", pico.console)) == {"the connection was lost"}
     assert "Warning" not in pico.console  # of an option that lwIP does not know
     assert len(network.sessions) == 1 + RECONNECTIONS + RECONNECTIONS // 3
-    with pytest.raises(Exception, match="MemoryError"):
-        pico.exec("bytearray(16_700)")
+    plugs = "n, k = 0, kept[0]\nwhile k: n, k = n + 1, k[0]\nprint(n)"
+    assert int(pico.exec(plugs).split()[-1]) >= 8
 
 
 def test_each_cause_of_an_outage_is_told_once_and_a_handshake_fits_the_stack(site, tmp_path):

@@ -1,8 +1,6 @@
 """Runs a bridge: joins a session to each port that may have a board, and to the broker."""
 
-import contextlib
 import os
-import queue
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +8,7 @@ from dataclasses import dataclass
 from wellhead.edge.bridge.config import Board
 from wellhead.edge.bridge.ports import Finder, Port, PortError
 from wellhead.edge.bridge.session import Connect, Disconnect, Effect, Publish, Say, Session, Write
+from wellhead.edge.pi.bell import Bell
 from wellhead.edge.pi.link import Link
 from wellhead.protocol import topics
 
@@ -39,21 +38,17 @@ class Shell:
         self, boards: dict[str, Board], ports: list[str], tell: Callable[[str], None]
     ) -> None:
         self._boards, self._finder, self._tell = boards, Finder(ports), tell
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._bell = Bell()
         self._stopping = False
         self._attached: dict[str, _Attached] = {}
         self._resting_ms: dict[str, int] = {}
         self._said: dict[str, str] = {}  # the last line about each port
         self._look_ms = 0
 
-    def _ring(self) -> None:
-        if self._bell.empty():
-            self._bell.put(None)
-
     def stop(self) -> None:
         """Make `run` return. Safe in a signal handler, and from another thread."""
         self._stopping = True
-        self._ring()
+        self._bell.ring()
 
     def run(self, alive: Callable[[], None] = lambda: None) -> None:
         """`alive` is called on each turn."""
@@ -62,8 +57,7 @@ class Shell:
             while not self._stopping:
                 wait_ms = self.turn(_now_ms())
                 alive()
-                with contextlib.suppress(queue.Empty):
-                    self._bell.get(timeout=wait_ms / 1000)
+                self._bell.wait(wait_ms / 1000)
         finally:
             self.close()
 
@@ -106,7 +100,7 @@ class Shell:
             is_open = os.path.realpath(name) in map(os.path.realpath, self._attached)
             if not is_open and name not in self._resting_ms:
                 try:
-                    port = Port(name, bauds[0], self._ring)
+                    port = Port(name, bauds[0], self._bell.ring)
                 except PortError as error:
                     self._say(name, str(error))
                     continue
@@ -159,7 +153,7 @@ class Shell:
                 return None
         self._finder.remember(name)
         self._say(name, f"{device}: found on {name}", is_news=True)
-        return Link(board.config, [topics.down(device)], (topics.up(device), will), self._ring)
+        return Link(board.config, [topics.down(device)], (topics.up(device), will), self._bell.ring)
 
     def _detach(self, name: str, why: str) -> None:
         self._carry_out(name, self._attached[name].session.close(why))

@@ -1,13 +1,13 @@
 """Runs devices on Linux, one or a gateway's many, in one loop."""
 
 import contextlib
-import queue
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from wellhead.edge.pi.bell import Bell
 from wellhead.edge.pi.config import Config
 from wellhead.edge.pi.device import Device
 from wellhead.edge.pi.link import Link
@@ -36,7 +36,7 @@ class Shell:
         outputs: list[Outputs] | None = None,
     ) -> None:
         self._tell = tell
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._bell = Bell()
         self._stopping = False
         self._ended = threading.Event()
         self._turning_s: float | None = None  # since when the loop has been at work
@@ -61,7 +61,7 @@ class Shell:
             try:
                 if names[config.device] > 1:
                     raise ConfigError(f"two files describe the device `{config.device}`")
-                device = Device(config, self._tell, self._ring, len(configs), outputs)
+                device = Device(config, self._tell, self._bell.ring, len(configs), outputs)
             except Exception as error:
                 troubles.append(explain(config.device, error))
                 continue
@@ -74,7 +74,7 @@ class Shell:
             devices = {device.agent.down_topic: device for _, device in group}
             will = first.agent.up_topic, first.agent.will()
             try:
-                link = Link(config, list(devices), will, self._ring)
+                link = Link(config, list(devices), will, self._bell.ring)
             except Exception as error:
                 troubles += [explain(config.device, error) for config, _ in group]
                 continue
@@ -82,14 +82,10 @@ class Shell:
             self._devices |= dict.fromkeys(devices.values(), link)
         leave_out(troubles, bool(self._devices), self._tell)
 
-    def _ring(self) -> None:
-        if self._bell.empty():
-            self._bell.put(None)
-
     def stop(self) -> None:
         """Make `run` return. Safe in a signal handler, and from another thread."""
         self._stopping = True
-        self._ring()
+        self._bell.ring()
 
     def run(self, alive: Callable[[], None] = lambda: None) -> None:
         """`alive` is called on each turn. However this ends, the outputs are made safe."""
@@ -136,8 +132,7 @@ class Shell:
 
     def _listen(self, wait_s: float) -> None:
         self._turning_s = None
-        with contextlib.suppress(queue.Empty):
-            self._bell.get(timeout=wait_s)
+        self._bell.wait(wait_s)
         self._turning_s = time.monotonic()
         for link, devices in self._links.items():
             for kind, topic, detail in link.take():

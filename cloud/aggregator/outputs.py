@@ -1,8 +1,10 @@
 """A device's outputs as views show them: whether each value is current, and why it is safe."""
 
+from functools import lru_cache
 from typing import Any
 
 from wellhead.cloud.aggregator.ledger import Ledger
+from wellhead.cloud.language import Policy
 from wellhead.protocol.lineage import annotated
 
 View = dict[str, Any]
@@ -32,7 +34,7 @@ def _failing_inputs(ledger: Ledger, heartbeat: View, output: View) -> list[str]:
     return sorted(
         {
             name
-            for each in annotated(deployment.policy.device_plan)["outputs"]
+            for each in _annotated_outputs(deployment.policy)
             if (each["kind"], each["rule"]) == ("actuate", output.get("rule"))
             for name, fields in each["inputs"]["streams"].items()
             # A rule that only watches for a stream's silence goes on without it.
@@ -40,3 +42,8 @@ def _failing_inputs(ledger: Ledger, heartbeat: View, output: View) -> list[str]:
             if not failing[name].get("dead") or set(fields) & set(failing[name]["dead"])
         }
     )
+
+
+@lru_cache(maxsize=64)
+def _annotated_outputs(policy: Policy) -> list[View]:
+    return list(annotated(policy.device_plan or {})["outputs"])

@@ -48,8 +48,12 @@ def _install(interpreter: str, heap_bytes: int, folder: Path) -> str:
 
 
 def _upgrade(interpreter: str, folder: Path) -> None:
-    for path in sorted(folder.glob("plan-*")):
-        if content := upgraded(path.name, path.read_bytes(), probe(interpreter, _ROOMY_HEAP)):
+    paths = sorted(folder.glob("plan-*"))
+    if not paths:
+        return
+    target = probe(interpreter, _ROOMY_HEAP)
+    for path in paths:
+        if content := upgraded(path.name, path.read_bytes(), target):
             # The agent takes a whole NAME.new in the place of NAME, and ignores half of one.
             path.with_suffix(".new").write_bytes(content)
 

@@ -1,7 +1,7 @@
 """What the aggregator remembers about a device, and what it has only heard."""
 
 import hmac
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 # How many of a device's starts are remembered, to know their messages if they come again.
@@ -42,10 +42,46 @@ class Device:
     revoked: bool = False  # nobody was given its present key
     mask: bytes = b""  # for a key that another aggregator gave out
 
+    def save(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "tags": self.tags,
+            "salt": self.salt,
+            "enrolled_by": self.enrolled_by,
+            "enrolled_us": self.enrolled_us,
+            "streams": self.streams,
+            "online": self.online,
+            "caught_up": self.caught_up,
+            "progress_us": self.progress_us,
+            "taken": self.taken,
+            "generation": self.generation,
+            "orders": self.orders,
+            "holds": self.holds,
+            "gaps": self.gaps,
+            "revoked": self.revoked,
+            "mask": self.mask,
+        }
+
     @classmethod
-    def restore(cls, fields: dict[str, Any]) -> "Device":
-        orders = {policy: Order(*order) for policy, order in fields["orders"].items()}
-        return replace(cls(**fields), orders=orders)
+    def restore(cls, saved: dict[str, Any]) -> "Device":
+        return cls(
+            name=saved["name"],
+            tags=saved["tags"],
+            salt=saved["salt"],
+            enrolled_by=saved["enrolled_by"],
+            enrolled_us=saved["enrolled_us"],
+            streams=saved["streams"],
+            online=saved["online"],
+            caught_up=saved["caught_up"],
+            progress_us=saved["progress_us"],
+            taken=saved["taken"],
+            generation=saved["generation"],
+            orders={policy: Order(*each) for policy, each in saved["orders"].items()},
+            holds=saved["holds"],
+            gaps=saved["gaps"],
+            revoked=saved["revoked"],
+            mask=saved["mask"],
+        )
 
     def can_run(self, plan: dict[str, Any]) -> bool:
         """Whether it is online, with the plan's streams."""

@@ -156,7 +156,7 @@ class Ledger:
         return {
             "position": self.position,
             "now": self.now_us,
-            "devices": [vars(device) for device in self.devices.values()],
+            "devices": [device.save() for device in self.devices.values()],
             "policies": {name: each.snapshot() for name, each in self.deployments.items()},
             "counters": dict(self.counters),
             "versions": {name: each.snapshot() for name, each in self.versions.items()},

@@ -99,7 +99,7 @@ class Transit:
         fields = {
             "shards": shards,
             "cut": ledger.now_us,
-            "devices": [vars(device) for device in devices],
+            "devices": [device.save() for device in devices],
             "policies": policies,
             "alarms": {k: vars(alarm) for k, alarm in ledger.board.take_out(is_leaving).items()},
             "unsure": unsure,

@@ -25,7 +25,7 @@ from wellhead.cli.output import (
 from wellhead.cli.times import duration_s
 
 if TYPE_CHECKING:
-    from wellhead.cloud.group import Member
+    from wellhead.cloud.client.group import Member
 
 
 class Role(StrEnum):
@@ -70,7 +70,7 @@ def token(
 
 
 def _revoke(name: str, data: Data, as_json: bool) -> None:
-    from wellhead.cloud.group import or_none
+    from wellhead.cloud.client.group import or_none
 
     with connect_group(data, "It still works there: repeat the command.") as group:
 

@@ -23,8 +23,8 @@ from wellhead.cli.output import (
 from wellhead.cli.times import Since, Until, duration_s, time_ms
 
 if TYPE_CHECKING:
-    from wellhead.cloud.client import Client
-    from wellhead.cloud.group import Group
+    from wellhead.cloud.client.group import Group
+    from wellhead.cloud.client.http import Client
 
 Which = Annotated[
     str,
@@ -70,8 +70,8 @@ def alarms(
 
 def _figures(group: "Group", **params: Any) -> dict[str, Any]:
     """Peaks and the commonest cannot be added up, so several stores give every raise."""
-    from wellhead.cloud.aggregator import flood
-    from wellhead.cloud.merging import from_each_store
+    from wellhead.cloud.client.merging import from_each_store
+    from wellhead.cloud.views import flood
 
     if len(group.readers()) == 1:
         return dict(*from_each_store(group, "alarms", "figures", **params))

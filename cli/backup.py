@@ -18,7 +18,7 @@ from wellhead.cli.connect import (
 from wellhead.cli.output import fail, print_json, printable, time_text, wants_json
 
 if TYPE_CHECKING:
-    from wellhead.cloud.naming import Named
+    from wellhead.cloud.client.naming import Named
 
 
 def backup(
@@ -30,7 +30,7 @@ def backup(
     as_json: JsonOption = False,
 ) -> None:
     """Save the whole data folder in one file. The aggregator can go on running."""
-    from wellhead.cloud.naming import Named, folders, named
+    from wellhead.cloud.client.naming import Named, folders, named
 
     with refusals():
         # --data asks for the folder itself, whether or not its aggregator runs.
@@ -59,9 +59,9 @@ def backup(
 def _back_up(
     source: "Named", file: Path, replace: bool, heading: dict[str, str], as_json: bool
 ) -> None:
-    from wellhead.cloud.client import Client
-    from wellhead.cloud.operations.backup import write_backup
-    from wellhead.cloud.operations.restore import open_backup
+    from wellhead.cloud.client.http import Client
+    from wellhead.cloud.server.backup import write_backup
+    from wellhead.cloud.server.restore import open_backup
     from wellhead.cloud.storage.files import sync_folder
 
     if file.is_relative_to(source.path.resolve()):
@@ -105,8 +105,8 @@ def restore(
     as_json: JsonOption = False,
 ) -> None:
     """Fill a data folder from a backup. No aggregator may be using the folder."""
-    from wellhead.cloud.naming import folders
-    from wellhead.cloud.operations import restore as restoring
+    from wellhead.cloud.client.naming import folders
+    from wellhead.cloud.server import restore as restoring
     from wellhead.cloud.storage.folder import DataFolder
 
     path, *others = folders(data)

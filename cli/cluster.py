@@ -10,11 +10,11 @@ import typer
 
 from wellhead.cli.connect import JsonOption, refusals
 from wellhead.cli.output import fail, print_json, print_table, printable, time_text, wants_json
-from wellhead.cloud.errors import UnavailableError
+from wellhead.cloud.model.errors import UnavailableError
 
 if TYPE_CHECKING:
-    from wellhead.cloud.cluster.control import Flink
-    from wellhead.cloud.cluster.folder import SharedFolder
+    from wellhead.cloud.scale.flink.control import Flink
+    from wellhead.cloud.scale.flink.folder import SharedFolder
 
 app = typer.Typer(no_args_is_help=True, help="Run fleet-wide rules on Apache Flink.")
 
@@ -44,9 +44,9 @@ def up(
     afresh: Afresh = False,
 ) -> None:
     """Start a Flink on this machine, with the job. Ctrl-C takes a savepoint and ends it."""
-    from wellhead.cloud.cluster.control import Flink, wait_for
-    from wellhead.cloud.cluster.folder import SharedFolder
-    from wellhead.cloud.cluster.programs import LocalFlink
+    from wellhead.cloud.scale.flink.control import Flink, wait_for
+    from wellhead.cloud.scale.flink.folder import SharedFolder
+    from wellhead.cloud.scale.flink.programs import LocalFlink
 
     if (parallelism or 0) > task_managers:
         fail("--parallelism cannot be above --task-managers")
@@ -98,7 +98,7 @@ def submit(
     ] = None,
 ) -> None:
     """Give the job to a running Flink. If it runs already, it is rescaled from a savepoint."""
-    from wellhead.cloud.cluster.programs import flink_home
+    from wellhead.cloud.scale.flink.programs import flink_home
 
     with refusals():
         flink_home()  # before a running job is stopped
@@ -129,7 +129,7 @@ def stop(folder: Folder, address: Address = None) -> None:
 @app.command()
 def status(folder: Folder, address: Address = None, json: JsonOption = False) -> None:
     """Whether the job runs, how far it has come, what it waits for and what it has dropped."""
-    from wellhead.cloud.cluster.standing import standing
+    from wellhead.cloud.scale.flink.standing import standing
 
     with refusals():
         shared, flink = _find(folder, address)
@@ -166,8 +166,8 @@ def _print_status(found: dict[str, Any]) -> None:
 
 
 def _find(folder: Path, address: str | None) -> tuple["SharedFolder", "Flink"]:
-    from wellhead.cloud.cluster.control import Flink
-    from wellhead.cloud.cluster.folder import SharedFolder
+    from wellhead.cloud.scale.flink.control import Flink
+    from wellhead.cloud.scale.flink.folder import SharedFolder
 
     shared = SharedFolder(folder)
     if not shared.path.is_dir():
@@ -188,7 +188,7 @@ def _check_store(url: str) -> None:
 
 
 def _refuse_second_job(shared: "SharedFolder", wanted: "Flink | None") -> None:
-    from wellhead.cloud.cluster.control import Flink
+    from wellhead.cloud.scale.flink.control import Flink
 
     for last in shared.reported("flink"):
         with suppress(UnavailableError):

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 import typer
 from typer.models import ArgumentInfo, ParameterInfo
 
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 
 if TYPE_CHECKING:
-    from wellhead.cloud.naming import Named
+    from wellhead.cloud.client.naming import Named
 
 REQUEST = "_WELLHEAD_COMPLETE"  # Typer's scripts set it
 _PATIENCE_S = 2
@@ -84,8 +84,8 @@ def _completer(kind: str) -> Callable[[str], list[str]]:
 
 
 def _ask(kind: str, found: list[str]) -> None:
-    from wellhead.cloud.group import in_parallel
-    from wellhead.cloud.naming import named
+    from wellhead.cloud.client.group import in_parallel
+    from wellhead.cloud.client.naming import named
 
     words = typed_words()
     data = [Path(words[i + 1]) for i, word in enumerate(words[:-1]) if word == "--data"]
@@ -94,7 +94,7 @@ def _ask(kind: str, found: list[str]) -> None:
 
 
 def _ask_one(named: "Named", kind: str, words: list[str], found: list[str]) -> None:
-    from wellhead.cloud.client import Client
+    from wellhead.cloud.client.http import Client
 
     with closing(Client.find(named)) as client:
         if kind == "device":

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wellhead.cli.output import fail, printable
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 
 if TYPE_CHECKING:
-    from wellhead.cloud.client import Client
-    from wellhead.cloud.group import Group
+    from wellhead.cloud.client.group import Group
+    from wellhead.cloud.client.http import Client
 
 Data = Path | list[Path] | None
 _DEFAULT = "Default: WELLHEAD_DATA, else ~/.local/share/wellhead."
@@ -21,7 +21,7 @@ _DEFAULT = "Default: WELLHEAD_DATA, else ~/.local/share/wellhead."
 
 def _one_folder(given: Path | None) -> Path | None:
     """A list in WELLHEAD_DATA must not be taken for the name of a new folder."""
-    from wellhead.cloud.naming import folders
+    from wellhead.cloud.client.naming import folders
 
     if given is None and len(folders(None)) > 1:
         fail("WELLHEAD_DATA lists several folders, and this is for one: name it with --data")
@@ -70,8 +70,8 @@ def refusals() -> Iterator[None]:
 @contextmanager
 def connect(data: Data) -> Iterator["Client"]:
     """To one aggregator. Several are refused."""
-    from wellhead.cloud.client import Client
-    from wellhead.cloud.naming import only_one
+    from wellhead.cloud.client.http import Client
+    from wellhead.cloud.client.naming import only_one
 
     with refusals(), closing(Client.find(only_one(_paths(data)))) as client:
         yield client
@@ -80,8 +80,8 @@ def connect(data: Data) -> Iterator["Client"]:
 @contextmanager
 def connect_all(data: Data) -> Iterator[list["Client"]]:
     """In the order in which they are named. A folder that no aggregator holds is refused."""
-    from wellhead.cloud.client import Client
-    from wellhead.cloud.naming import named
+    from wellhead.cloud.client.http import Client
+    from wellhead.cloud.client.naming import named
 
     with refusals(), ExitStack() as stack:
         yield [stack.enter_context(closing(Client.find(each))) for each in named(_paths(data))]
@@ -95,8 +95,8 @@ def connect_group(
 
     With `device`, only to the owner of its shard: the others need not be up.
     """
-    from wellhead.cloud.group import Group
-    from wellhead.cloud.naming import named
+    from wellhead.cloud.client.group import Group
+    from wellhead.cloud.client.naming import named
 
     with refusals(), closing(Group(named(_paths(data)))) as group:
         for warning in group.warnings():

@@ -20,10 +20,10 @@ from wellhead.cli.connect import (
 )
 from wellhead.cli.output import fail
 from wellhead.cli.times import Since, Until, time_ms
-from wellhead.cloud.outlets.spreadsheet import csv_pages
+from wellhead.cloud.connectors.spreadsheet import csv_pages
 
 if TYPE_CHECKING:
-    from wellhead.cloud.group import Group
+    from wellhead.cloud.client.group import Group
 
 RuleArgument = Annotated[str, typer.Argument(metavar="POLICY.RULE", help="A rule with `store`.")]
 DeviceOption = Annotated[str | None, typer.Option(help="Only this device's rows.")]
@@ -46,7 +46,7 @@ def send(
     as_json: JsonOption = False,
 ) -> None:
     """Post events to a stream."""
-    from wellhead.cloud import merging
+    from wellhead.cloud.client import merging
 
     events = _read_events(sys.stdin.read() if event == "-" else event)
     if device is not None:
@@ -102,7 +102,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Print a rule's stored rows in time order. Gaps in them go to standard error."""
-    from wellhead.cloud import merging
+    from wellhead.cloud.client import merging
 
     policy, name = split_name(rule)
     format = format or (Format.JSONL if output.wants_json(as_json) else Format.TABLE)
@@ -135,7 +135,7 @@ def query(
     as_json: JsonOption = False,
 ) -> None:
     """Ask one of a policy's queries."""
-    from wellhead.cloud import merging
+    from wellhead.cloud.client import merging
 
     policy, query_name = split_name(name, "NAME")
     args = literals("--arg", arg)
@@ -162,8 +162,8 @@ def _read_events(text: str) -> list[Any]:
 
 def _check_device(group: "Group", device: str | None) -> None:
     """Rows may come from devices that were never enrolled, so a likely typo gets only a note."""
-    from wellhead.cloud.errors import UnknownNameError
-    from wellhead.cloud.merging import devices
+    from wellhead.cloud.client.merging import devices
+    from wellhead.cloud.model.errors import UnknownNameError
 
     if device is None or (group.is_several and not group.owners(device)):
         return

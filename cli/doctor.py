@@ -16,11 +16,11 @@ from wellhead.cli.connect import (
     refusals,
 )
 from wellhead.cli.output import print_json, printable, wants_json
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 
 if TYPE_CHECKING:
-    from wellhead.cloud.naming import Named
-    from wellhead.cloud.operations.checkup import Check
+    from wellhead.cloud.client.naming import Named
+    from wellhead.cloud.server.checkup import Check
 
 
 def doctor(
@@ -32,8 +32,8 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Look for faults in the set-up. The exit status is 1 if there is one."""
-    from wellhead.cloud.naming import named
-    from wellhead.cloud.operations import checkup
+    from wellhead.cloud.client.naming import named
+    from wellhead.cloud.server import checkup
 
     with refusals():
         parts = map(_device, files) if files else [_aggregators(named(data))]
@@ -50,8 +50,8 @@ def doctor(
 
 
 def _aggregators(named: list["Named"]) -> Iterator["Check"]:
-    from wellhead.cloud.group import Group
-    from wellhead.cloud.operations.checkup import Check, check_aggregator
+    from wellhead.cloud.client.group import Group
+    from wellhead.cloud.server.checkup import Check, check_aggregator
 
     is_several = len(named) > 1
     for each in named:
@@ -72,9 +72,9 @@ def _aggregators(named: list["Named"]) -> Iterator["Check"]:
 
 
 def _device(file: Path) -> Iterator["Check"]:
-    from wellhead.cloud.config import BrokerAddress
-    from wellhead.cloud.operations.checkup import Check, check_private
-    from wellhead.cloud.operations.knocking import knock
+    from wellhead.cloud.model.config import BrokerAddress
+    from wellhead.cloud.server.checkup import Check, check_private
+    from wellhead.cloud.server.knocking import knock
     from wellhead.edge.flash.config import read_board_config
     from wellhead.edge.pi.config import read_config, read_identity, read_toml
     from wellhead.edge.pi.table import ConfigError, Table

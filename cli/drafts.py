@@ -39,7 +39,7 @@ def versions(
     as_json: JsonOption = False,
 ) -> None:
     """Show the versions that a policy can go back to."""
-    from wellhead.cloud.merging import lineages
+    from wellhead.cloud.client.merging import lineages
 
     name = policy_name(policy)
     with connect_group(data) as group:

@@ -19,10 +19,10 @@ from wellhead.cli.reports import (
     report_set,
 )
 from wellhead.cli.sending import draft_of, settled, watch_canaries
-from wellhead.cloud.errors import RefusedError, UnavailableError, UnknownNameError
+from wellhead.cloud.model.errors import RefusedError, UnavailableError, UnknownNameError
 
 if TYPE_CHECKING:
-    from wellhead.cloud.group import Group, Member
+    from wellhead.cloud.client.group import Group, Member
 
 Views = dict["Member", Reply | None]
 
@@ -65,7 +65,7 @@ def push(group: "Group", path: Path, body: Reply, wait: float, as_json: bool) ->
 
 
 def rollback(group: "Group", name: str, to: str | None, wait: float, as_json: bool) -> None:
-    from wellhead.cloud.merging import lineages
+    from wellhead.cloud.client.merging import lineages
 
     kept = lineages(group, name)
     wanted = named_id(kept, name, to) if to else id_before(kept, name)
@@ -116,8 +116,8 @@ def set_params(
 
 
 def remove(group: "Group", name: str, wait: float, as_json: bool) -> None:
-    from wellhead.cloud.group import or_none
-    from wellhead.cloud.merging import lineages
+    from wellhead.cloud.client.group import or_none
+    from wellhead.cloud.client.merging import lineages
 
     replies = group.ask(lambda m: or_none(lambda: m.client.call("DELETE", "policies", name)))
     if not (any(replies.values()) or group.missed):

@@ -44,8 +44,8 @@ def enroll(
     as_json: JsonOption = False,
 ) -> None:
     """Give a new device its identity and its broker's address, as a TOML file."""
-    from wellhead.cloud.config import BrokerAddress
-    from wellhead.cloud.naming import named
+    from wellhead.cloud.client.naming import named
+    from wellhead.cloud.model.config import BrokerAddress
     from wellhead.cloud.server import enrolment
     from wellhead.cloud.storage.files import write_private
 
@@ -89,7 +89,7 @@ def enroll(
 
 def unenroll(name: str, data: DataOptions = None, as_json: JsonOption = False) -> None:
     """Forget a device and its key. Its stored rows stay."""
-    from wellhead.cloud.naming import named
+    from wellhead.cloud.client.naming import named
     from wellhead.cloud.server.enrolment import change_key
 
     with connect_owner(data, name) as client:
@@ -102,7 +102,7 @@ def unenroll(name: str, data: DataOptions = None, as_json: JsonOption = False) -
 
 def devices(data: DataOptions = None, as_json: JsonOption = False) -> None:
     """Show each device: its health, and what it runs against what it should."""
-    from wellhead.cloud import merging
+    from wellhead.cloud.client import merging
 
     with connect_group(data) as group:
         _print_devices(merging.devices(group), as_json)

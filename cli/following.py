@@ -8,9 +8,9 @@ from queue import Empty, Queue
 from threading import Lock, Thread
 from typing import Any
 
-from wellhead.cloud.errors import UnavailableError
-from wellhead.cloud.group import Group, Member
-from wellhead.cloud.naming import Named
+from wellhead.cloud.client.group import Group, Member
+from wellhead.cloud.client.naming import Named
+from wellhead.cloud.model.errors import UnavailableError
 
 Row = dict[str, Any]
 

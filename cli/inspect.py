@@ -19,8 +19,8 @@ Cluster = Annotated[bool, Option("--cluster", help="As it would run under `serve
 
 def _compile(path: Path, modules: list[str] | None, cluster: bool) -> "Policy":
     from wellhead.cli.plugins import load_plugins
-    from wellhead.cloud.cluster.cutting import cut
     from wellhead.cloud.language import compile_policy
+    from wellhead.cloud.runtime.cutting import cut
 
     try:
         text, plugins = read_policy(path), load_plugins(modules)

@@ -50,7 +50,7 @@ def rotate(
     as_json: JsonOption = False,
 ) -> None:
     """Give a device a new key. The old one stops at once; its state and its backlog stay."""
-    from wellhead.cloud.naming import named
+    from wellhead.cloud.client.naming import named
     from wellhead.cloud.server.enrolment import Identity, change_key
     from wellhead.cloud.storage.files import write_private
 
@@ -70,7 +70,7 @@ def rotate(
 
 def revoke(device: DeviceName, data: DataOptions = None, as_json: JsonOption = False) -> None:
     """Shut a device out until `wellhead rotate` gives it a new key."""
-    from wellhead.cloud.naming import named
+    from wellhead.cloud.client.naming import named
     from wellhead.cloud.server.enrolment import change_key
 
     with connect_owner(data, device) as client:

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from wellhead.cloud.errors import ConflictError, RefusedError
+from wellhead.cloud.model.errors import ConflictError, RefusedError
 
 if TYPE_CHECKING:
-    from wellhead.cloud.group import Group, Member
+    from wellhead.cloud.client.group import Group, Member
 
 Version = dict[str, Any]
 Lineages = dict["Member", list[Version]]  # newest first
@@ -13,7 +13,7 @@ Lineages = dict["Member", list[Version]]  # newest first
 
 def version_number(group: "Group", policy: str, given: str) -> tuple["Member", int]:
     """An aggregator that keeps the version, and its number there."""
-    from wellhead.cloud.merging import lineages
+    from wellhead.cloud.client.merging import lineages
 
     if not group.is_several and _is_number(given):
         return group.members[0], int(given)

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from wellhead.cloud.errors import install_advice
+from wellhead.cloud.model.errors import install_advice
 
 # Command -> the module of `wellhead.cli` that defines a function of that name.
 COMMANDS = {

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn, TextIO
 
-from wellhead.cloud.outlets.spreadsheet import csv_cell
+from wellhead.cloud.connectors.spreadsheet import csv_cell
 
 Row = Mapping[str, Any]
 

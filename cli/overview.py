@@ -6,7 +6,7 @@ from wellhead.cli.connect import DataOptions, JsonOption, connect_group, warn
 from wellhead.cli.output import print_rows, print_table, printable, wants_json
 
 if TYPE_CHECKING:
-    from wellhead.cloud.group import Group, Member
+    from wellhead.cloud.client.group import Group, Member
 
 
 def policies(data: DataOptions = None, as_json: JsonOption = False) -> None:
@@ -28,7 +28,7 @@ def policies(data: DataOptions = None, as_json: JsonOption = False) -> None:
 
 
 def _warn_of_differences(group: "Group", lists: dict["Member", list[dict[str, Any]]]) -> None:
-    from wellhead.cloud.merging import running_id
+    from wellhead.cloud.client.merging import running_id
 
     def running(member: "Member") -> dict[str, tuple[str | None, dict[str, Any]]]:
         names = [each["policy"] for each in lists[member] if each["state"] == "running"]

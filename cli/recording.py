@@ -21,11 +21,11 @@ from wellhead.cli.connect import (
 )
 from wellhead.cli.output import fail, print_gap, printable
 from wellhead.cli.sending import settled
-from wellhead.cloud.errors import RefusedError
-from wellhead.cloud.outlets.spreadsheet import csv_pages
+from wellhead.cloud.connectors.spreadsheet import csv_pages
+from wellhead.cloud.model.errors import RefusedError
 
 if TYPE_CHECKING:
-    from wellhead.cloud.group import Group, Member
+    from wellhead.cloud.client.group import Group, Member
 
 _NAME = re.compile(r"[^\W\d]\w*")
 _RATE = re.compile(r"\d+(\.\d+)?(k?Hz)?", re.ASCII)
@@ -55,7 +55,7 @@ def record(
     data: DataOptions = None,
 ) -> None:
     """Save a live stream as a file for `wellhead run`."""
-    from wellhead.cloud import merging
+    from wellhead.cloud.client import merging
 
     is_rule = any("." in name for name in names)
     if is_rule and (len(names) > 1 or rate):

@@ -11,7 +11,7 @@ from wellhead.cli.arguments import read_policy
 from wellhead.cli.output import fail, printable
 
 if TYPE_CHECKING:
-    from wellhead.cloud.client import Client
+    from wellhead.cloud.client.http import Client
 
 UNSETTLED = ("pending", "removing", "unknown")
 _MAX_FILE_BYTES = 20 << 20
@@ -20,7 +20,7 @@ _SOURCE_WAIT_S = 5  # a slow service must not hold a push up
 
 def send_policy(client: "Client", path: Path, body: dict[str, Any]) -> dict[str, Any]:
     """The aggregator says which files the policy needs, since only it has the plug-ins to tell."""
-    from wellhead.cloud.client import ApiError
+    from wellhead.cloud.client.http import ApiError
 
     name = path.name.removesuffix(".policy") if path.suffix == ".policy" else path.stem
     text, body = body["text"], body | {"filename": str(path)}
@@ -58,7 +58,7 @@ def settled(
     client: "Client", name: str, wait_s: float, sources: bool = True
 ) -> dict[str, Any] | None:
     """The policy once no reachable device is still changing, or None once it is gone."""
-    from wellhead.cloud.client import ApiError
+    from wellhead.cloud.client.http import ApiError
 
     deadline, pause_s = time.monotonic() + wait_s, 0.02
     sources_deadline = time.monotonic() + _SOURCE_WAIT_S * sources
@@ -80,7 +80,7 @@ def settled(
 
 def watch_canaries(client: "Client", reply: dict[str, Any]) -> dict[str, Any]:
     """Wait for the canaries' verdict. The aggregator reaches it whether or not anyone waits."""
-    from wellhead.cloud.client import ApiError
+    from wellhead.cloud.client.http import ApiError
 
     name, canary = reply["policy"], reply["canary"]
     note = f"Watching {', '.join(canary['devices'])} for {canary['seconds']:g} s."

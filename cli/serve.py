@@ -92,9 +92,9 @@ def stop_signal() -> "asyncio.Event":
 
 
 async def _serve(folder: "DataFolder", options: "Options") -> None:
-    from wellhead.cloud.operations.logins import join_file
+    from wellhead.cloud.model.shards import ALL, show_shards
+    from wellhead.cloud.server.logins import join_file
     from wellhead.cloud.server.process import run_aggregator
-    from wellhead.cloud.shards import ALL, show_shards
 
     stop = stop_signal()
     async with run_aggregator(folder, options) as running:
@@ -104,7 +104,7 @@ async def _serve(folder: "DataFolder", options: "Options") -> None:
             broker = f"{folder.addresses()['listen']} (Mosquitto; each device has its own login)"
         if options.listen and join_file(folder).exists():
             broker += f"\n  Join    other aggregators use {join_file(folder)}"
-        owned = running.service.aggregator.ledger.shards
+        owned = running.service.aggregator.state.shards
         shards = "" if owned == ALL else f"  Shards  {show_shards(owned)}\n"
         print(
             f"Wellhead is serving {folder.path}\n"

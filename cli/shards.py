@@ -10,17 +10,17 @@ import typer
 
 from wellhead.cli.connect import DataOptions, JsonOption, connect_group, refusals, warn
 from wellhead.cli.output import fail, print_rows, printable
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 
 if TYPE_CHECKING:
-    from wellhead.cloud.naming import Named
+    from wellhead.cloud.client.naming import Named
 
 _REPEAT = "Nothing is lost. Put that right, and run the same command again."
 
 
 def shards(data: DataOptions = None, as_json: JsonOption = False) -> None:
     """Show which aggregator owns which shards, with any gap or overlap."""
-    from wellhead.cloud.shards import show_shards
+    from wellhead.cloud.model.shards import show_shards
 
     with connect_group(data) as group:
         views = group.get("shards")
@@ -60,10 +60,10 @@ def handover(
     data: DataOptions = None,
 ) -> None:
     """Move shards to another aggregator, with their devices and state. It can be repeated."""
-    from wellhead.cloud.group import Member
-    from wellhead.cloud.handover import Leader, RemoteSide
-    from wellhead.cloud.naming import named
-    from wellhead.cloud.shards import parse_shards, show_shards
+    from wellhead.cloud.client.group import Member
+    from wellhead.cloud.client.migration import Leader, RemoteSide
+    from wellhead.cloud.client.naming import named
+    from wellhead.cloud.model.shards import parse_shards, show_shards
 
     if take_back == (to is not None):
         fail("name the aggregator that gets the shards with --to, or else use --take-back")
@@ -88,7 +88,7 @@ def handover(
 
 
 def _target(to: str, places: "list[Named]") -> "Named":
-    from wellhead.cloud.naming import Named
+    from wellhead.cloud.client.naming import Named
 
     if "://" not in to:
         if not os.path.isdir(to):

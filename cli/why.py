@@ -14,7 +14,7 @@ from wellhead.cli.output import fail, print_json, print_table, printable, wants_
 from wellhead.cli.times import time_ms
 
 if TYPE_CHECKING:
-    from wellhead.cloud.group import Group
+    from wellhead.cloud.client.group import Group
 
 
 def why(

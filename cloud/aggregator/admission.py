@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from wellhead.cloud.aggregator.deployment import Compiler, Output
-from wellhead.cloud.aggregator.devices import Device
-from wellhead.cloud.aggregator.posts import plain
-from wellhead.cloud.config import Config
-from wellhead.cloud.errors import RefusedError
-from wellhead.cloud.hub import Hub
+from wellhead.cloud.aggregator.outside import rdf, reach
+from wellhead.cloud.aggregator.outside.errors import SourceError
+from wellhead.cloud.control.devices import Device
 from wellhead.cloud.language import Policy, PolicyError
-from wellhead.cloud.outside import rdf, reach
-from wellhead.cloud.outside.errors import SourceError
-from wellhead.cloud.storage.chunks import Record
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.posts import plain
+from wellhead.cloud.model.rows import Record
+from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.edge.formats import FormatError, read_table
 from wellhead.protocol import topics
 
@@ -53,7 +53,7 @@ def admit_policy(
         if refusal := topic_refusal(policy.outputs, config) or reach.refusal(policy, config):
             raise RefusedError(f"{filename}: {refusal}")
         tables = _read_tables(policy, files, kept(policy))
-        trial = Hub(policy, lambda output, t, record: None)
+        trial = PolicyRuntime(policy, lambda output, t, record: None)
         for table, rows in tables.items():
             try:
                 trial.set_table(table, rows)
@@ -108,7 +108,7 @@ def _read_tables(
     return tables
 
 
-def _announced_fields(trial: Hub, devices: Iterable[Device]) -> dict[str, list[str]]:
+def _announced_fields(trial: PolicyRuntime, devices: Iterable[Device]) -> dict[str, list[str]]:
     """For each stream, the fields that any selected device has; left out if one does not know."""
     fields: dict[str, dict[str, None]] = {}
     unknown = set()

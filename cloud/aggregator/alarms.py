@@ -1,4 +1,4 @@
-"""The alarm board: each alarm's state, from its stored rows, and what operators did about it."""
+"""The alarm list: each alarm's state, from its stored rows, and what operators did about it."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from wellhead.cloud.language import Policy
 from wellhead.cloud.language.layout import Place
 from wellhead.cloud.language.model import Step
-from wellhead.cloud.storage.chunks import Chunk, Record, unpack
+from wellhead.cloud.model.rows import Chunk, Record, unpack
 from wellhead.protocol import rows
 from wellhead.protocol.alarms import digest
 
@@ -51,7 +51,7 @@ class Alarm:
         return "acknowledged" if self.active else "normal"
 
 
-class AlarmBoard:
+class AlarmList:
     """Changed only by entries of the log."""
 
     def __init__(self) -> None:
@@ -124,7 +124,7 @@ class AlarmBoard:
         self.unsure |= self.alarms.keys() & alarms.keys() & set(unsure)
 
     def take(self, chunks: Iterable[Chunk], now_us: int) -> int:
-        """Returns how many rows found no room on the board."""
+        """Returns how many rows found no room on the list."""
         dropped = 0
         for chunk in chunks:
             policy, name = chunk.rule[:2]

@@ -4,11 +4,11 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from wellhead.cloud.aggregator.alarms import AlarmBoard
+from wellhead.cloud.aggregator.alarms import AlarmList
 from wellhead.cloud.aggregator.deployment import Deployment
-from wellhead.cloud.aggregator.devices import Device
-from wellhead.cloud.hub import Hub
-from wellhead.cloud.storage.chunks import Change, Outcome
+from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model.rows import Change, Outcome
+from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.protocol.rows import text
 
 _MAX_SHOWN_CHARS = 200
@@ -21,12 +21,12 @@ class Amendments:
         self,
         devices: dict[str, Device],
         deployments: dict[str, Deployment],
-        board: AlarmBoard,
+        alarm_list: AlarmList,
         outcome: Callable[[], Outcome],
     ) -> None:
         self._devices = devices
         self._deployments = deployments
-        self._board = board
+        self._alarm_list = alarm_list
         self._outcome = outcome
         self.kinds: dict[str, Callable[..., None]] = {
             "set": self._set,
@@ -40,13 +40,13 @@ class Amendments:
     def _set(
         self, policy: str, values: dict[str, Any], unset: list[str], device: str | None, who: str
     ) -> None:
-        def change(hub: Hub) -> None:
-            before = hub.params(device)
+        def change(runtime: PolicyRuntime) -> None:
+            before = runtime.params(device)
             for name, value in values.items():
-                hub.set_param(name, value, device)
+                runtime.set_param(name, value, device)
             for name in unset:
-                hub.unset_param(name, device)
-            after = hub.params(device)
+                runtime.unset_param(name, device)
+            after = runtime.params(device)
             told = [
                 f"{n} from {_shown(before[n])} to {_shown(after[n])}" for n in (*values, *unset)
             ]
@@ -58,29 +58,29 @@ class Amendments:
     def _tags(self, name: str, tags: dict[str, Any], who: str) -> None:
         before, self._devices[name].tags = self._devices[name].tags, tags
         for deployment in self._deployments.values():
-            deployment.use(lambda hub: hub.set_device(name, tags))
+            deployment.use(lambda runtime: runtime.set_device(name, tags))
         summary = f"Changed the tags of {name} from {_shown(before)} to {_shown(tags)}"
         self._note(who, "tag", summary, None, name)
 
     def _acknowledge(self, alarm: str, note: str, who: str) -> None:
-        self._board.alarms[alarm].acknowledged = self._mark(note, who)
+        self._alarm_list.alarms[alarm].acknowledged = self._mark(note, who)
         self._note_alarm(alarm, who, "acknowledge", "Acknowledged", note)
 
     def _shelve(self, alarm: str, length_ms: int, note: str, who: str) -> None:
         mark = self._mark(note, who)
-        self._board.alarms[alarm].shelved = mark | {"until": mark["at"] + length_ms}
+        self._alarm_list.alarms[alarm].shelved = mark | {"until": mark["at"] + length_ms}
         reason = f"for {length_ms / 60_000:.5g} min" + (note and f", {note}")
         self._note_alarm(alarm, who, "shelve", "Shelved", reason)
 
     def _unshelve(self, alarm: str, who: str) -> None:
-        self._board.alarms[alarm].shelved = None
+        self._alarm_list.alarms[alarm].shelved = None
         self._note_alarm(alarm, who, "unshelve", "Unshelved", "")
 
     def _mark(self, note: str, who: str) -> dict[str, Any]:
         return {"by": who, "at": self._outcome().now_us // 1000, "note": note or None}
 
     def _note_alarm(self, alarm_id: str, who: str, action: str, done: str, note: str) -> None:
-        alarm = self._board.alarms[alarm_id]
+        alarm = self._alarm_list.alarms[alarm_id]
         of = " ".join(map(text, alarm.key.values()))[:_MAX_SHOWN_CHARS]
         summary = (
             f"{done} {alarm.policy}.{alarm.rule}" + (of and f" of {of}") + (note and f": {note}")

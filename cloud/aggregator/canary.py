@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from wellhead.cloud.aggregator.commit import PendingCommit
 from wellhead.cloud.aggregator.deployment import Canary, Deployment
 from wellhead.cloud.aggregator.desired import placement
-from wellhead.cloud.aggregator.devices import Device
 from wellhead.cloud.aggregator.downlink import Downlink
-from wellhead.cloud.aggregator.journal import Journal
-from wellhead.cloud.aggregator.moment import Moment
-from wellhead.cloud.config import Config
+from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.moment import Moment
 
 CONFIRM_MS = 30_000
 # Counters of a plan that healthy devices have too.
@@ -19,34 +19,34 @@ _HARMLESS = ("late", "idle_keys_forgotten", "reset_by_clock_step")
 class Canaries:
     """Watches each policy that is with its canaries, and logs the verdict."""
 
-    def __init__(self, journal: Journal, downlink: Downlink, config: Config) -> None:
-        self._journal = journal
+    def __init__(self, pending: PendingCommit, downlink: Downlink, config: Config) -> None:
+        self._pending = pending
         self._downlink = downlink
         self._config = config
         self._watches: dict[str, _Watch] = {}
 
     def begin(self, now: Moment) -> None:
         """Note how new canaries are doing. Call it at the push, before one can have answered."""
-        ledger, before, self._watches = self._journal.ledger, self._watches, {}
-        for name, deployment in ledger.deployments.items():
+        state, before, self._watches = self._pending.state, self._watches, {}
+        for name, deployment in state.deployments.items():
             if (canary := deployment.watched) is None:
                 continue
             watch = before.get(name)
             if watch is None or watch.canary is not canary:
-                devices = [ledger.devices[d] for d in canary.devices if d in ledger.devices]
+                devices = [state.devices[d] for d in canary.devices if d in state.devices]
                 health = {device.name: _health(name, device, self._downlink) for device in devices}
                 watch = _Watch(canary, now.steady_ms, health)
             self._watches[name] = watch
 
     def judge(self, now: Moment) -> bool:
         """Returns whether a verdict has changed what devices should run."""
-        ledger, has_changed = self._journal.ledger, False
+        state, has_changed = self._pending.state, False
         self.begin(now)
         for name, watch in self._watches.items():
-            deployment = ledger.deployments[name]
-            fault = watch.judge(deployment, ledger.devices, self._downlink, self._config, now)
+            deployment = state.deployments[name]
+            fault = watch.judge(deployment, state.devices, self._downlink, self._config, now)
             if fault or watch.has_passed(self._downlink):
-                self._journal.record("canary", now, name, fault)
+                self._pending.record("canary", now, name, fault)
                 has_changed = True
         return has_changed
 
@@ -130,8 +130,8 @@ class _Watch:
 
 
 def _health(policy: str, device: Device, downlink: Downlink) -> _Health:
-    contact = downlink.contact(device.name)
-    return _Health(contact.boot, device.gaps, contact.report(policy).get("counters") or {})
+    last_seen = downlink.last_seen(device.name)
+    return _Health(last_seen.boot, device.gaps, last_seen.report(policy).get("counters") or {})
 
 
 def _decline(before: _Health, now: _Health, is_running: bool) -> str | None:

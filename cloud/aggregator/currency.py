@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 from wellhead.cloud.aggregator.alarms import alarm_id
 from wellhead.cloud.aggregator.desired import presence
-from wellhead.cloud.aggregator.devices import Device
-from wellhead.cloud.hub import Hub
-from wellhead.cloud.hub.lineage import Lineage, Lineages
-from wellhead.cloud.hub.queries import Evaluate, evaluator
-from wellhead.cloud.hub.sources import MISSING
+from wellhead.cloud.control.devices import Device
 from wellhead.cloud.language.expressions import latest_id
-from wellhead.cloud.storage.chunks import Event, Record
+from wellhead.cloud.model.rows import Event, Record
+from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.lineage import Lineage, Lineages
+from wellhead.cloud.runtime.queries import Evaluate, evaluator
+from wellhead.cloud.runtime.sources import MISSING
 from wellhead.edge.engine.values import NEVER, lookup_key
 
 if TYPE_CHECKING:
@@ -29,42 +29,44 @@ class Currency:
 
     def __init__(self, aggregator: "Aggregator") -> None:
         self._aggregator = aggregator
-        self._ledger = aggregator.ledger
+        self._state = aggregator.state
         self._of_fleets: dict[int, tuple[str | None, str | None]] = {}
         self._keys: dict[int, list[Evaluate] | None] = {}
 
     def doubt(self, policy: str, rule: str, t: int, record: Record) -> str | None:
         """None if the rule's row is its key's current one. Else `CAUSE: DETAIL`."""
-        deployment = self._ledger.deployments.get(policy)
+        deployment = self._state.deployments.get(policy)
         if deployment is None or deployment.removed:
             return "rule gone: the policy was removed"
-        if (hub := deployment.hub) is None:
+        if (runtime := deployment.runtime) is None:
             return f"policy failed: {deployment.failure}"
         name = record.get("device")
-        runtime = hub.runtime
-        if type(name) is str and len(hub.versions) > 1 and name in self._ledger.devices:
-            runtime = hub.versions.get(self._report(name, policy).get("digest", ""), runtime)
-        if rule not in runtime.policy.rules or not runtime.policy.rules[rule].stored:
+        engine = runtime.newest
+        if type(name) is str and len(runtime.versions) > 1 and name in self._state.devices:
+            engine = runtime.versions.get(self._report(name, policy).get("digest", ""), engine)
+        if rule not in engine.policy.rules or not engine.policy.rules[rule].stored:
             return _GONE
-        lineages = runtime.lineages
-        if kind := self._ledger.board.rules(policy).get(rule):
+        lineages = engine.lineages
+        if kind := self._state.alarm_list.rules(policy).get(rule):
             found = alarm_id(policy, rule, {field: record.get(field) for field in kind.key})
-            if kind.origin and found in self._ledger.board.alarms:
+            if kind.origin and found in self._state.alarm_list.alarms:
                 lineage = lineages.of_rule[rule]
-                why = self._of_row(hub, lineages, "=" + rule, lineage, NEVER, record)
+                why = self._of_row(runtime, lineages, "=" + rule, lineage, NEVER, record)
                 # Digests settle what lost frames may have hidden, but not what a sensor missed.
-                for fault in hub.sources.all_faults(lineage, str(name), t):
+                for fault in runtime.sources.all_faults(lineage, str(name), t):
                     why = why or (None if fault.passed_us is None else fault.reason)
-                is_unsure = found in self._ledger.board.unsure
+                is_unsure = found in self._state.alarm_list.unsure
                 return why or (
                     f"{MISSING}: the device has yet to confirm it" if is_unsure else None
                 )
-        return self._of_row(hub, lineages, "=" + rule, lineages.of_rule[rule], t, record)
+        return self._of_row(runtime, lineages, "=" + rule, lineages.of_rule[rule], t, record)
 
     def doubts(self, policy: str, rule: str, events: list[Event]) -> list[str | None]:
         """For all of a rule's latest rows, among which may be those of a key that it once had."""
-        deployment = self._ledger.deployments.get(policy)
-        outputs = deployment.policy.hub_plan["outputs"] if deployment and deployment.policy else ()
+        deployment = self._state.deployments.get(policy)
+        outputs = (
+            deployment.policy.aggregator_plan["outputs"] if deployment and deployment.policy else ()
+        )
         key = next((o["key"] for o in outputs if (o["kind"], o["rule"]) == ("store", rule)), None)
         if key is None:
             return [self.doubt(policy, rule, *event) for event in events]
@@ -79,14 +81,14 @@ class Currency:
             for found, (t, record) in zip(keys, events, strict=True)
         ]
 
-    def of_flow(self, hub: Hub, flow: str, t: int, record: Record) -> str | None:
+    def of_flow(self, runtime: PolicyRuntime, flow: str, t: int, record: Record) -> str | None:
         """The same for the latest event of a stream or a rule, as a query reads it."""
-        lineages = hub.runtime.lineages
-        return self._of_row(hub, lineages, flow, lineages.of_flow[flow], t, record)
+        lineages = runtime.newest.lineages
+        return self._of_row(runtime, lineages, flow, lineages.of_flow[flow], t, record)
 
     def _of_row(
         self,
-        hub: Hub,
+        runtime: PolicyRuntime,
         lineages: Lineages,
         flow: str,
         lineage: Lineage,
@@ -96,49 +98,51 @@ class Currency:
     ) -> str | None:
         name = record.get("device") if lineages.flows[flow].shape.own_device else None
         if type(name) is not str:
-            why = self._of_fleet(hub, lineage, t) if lineage.is_reported else None
-        elif (device := self._ledger.devices.get(name)) is not None:
-            why = self._of_device(hub, lineage, device, t)
+            why = self._of_fleet(runtime, lineage, t) if lineage.is_reported else None
+        elif (device := self._state.devices.get(name)) is not None:
+            why = self._of_device(runtime, lineage, device, t)
         elif (lineage.is_reported or lineage.tells_absence) and not lineage.outside:
-            is_ours = self._ledger.owns(name)
+            is_ours = self._state.owns(name)
             why = f"device forgotten: {name} is " + (
                 "not enrolled" if is_ours else "in another shard"
             )
         else:
             why = None
         if why is None and lineage.gates and type(name) is str:
-            why = self._of_gates(hub, lineage, name, t)
+            why = self._of_gates(runtime, lineage, name, t)
         if why is None and lineage.outside:
-            why = self._of_outside(hub, lineage)
+            why = self._of_outside(runtime, lineage)
         if why is None and lineage.borrowed and depth < _DEPTH:
-            why = self._of_lookups(hub, lineage, record, depth)
+            why = self._of_lookups(runtime, lineage, record, depth)
         return why
 
-    def _of_device(self, hub: Hub, lineage: Lineage, device: Device, t: int) -> str | None:
+    def _of_device(
+        self, runtime: PolicyRuntime, lineage: Lineage, device: Device, t: int
+    ) -> str | None:
         if not (lineage.is_reported or lineage.tells_absence):
             return None
-        aggregator, name, policy = self._aggregator, device.name, hub.policy.name
+        aggregator, name, policy = self._aggregator, device.name, runtime.policy.name
         if presence(device, aggregator.downlink) != "online":
             if aggregator.connected and not device.online:
                 return f"offline: {name} is not connected" if lineage.is_reported else None
             return f"offline: {name} has not been heard since the aggregator reached its broker"
         if name in aggregator.downlink.twins:
             return f"twins: two machines use the device file of {name}"
-        if fault := hub.sources.fault(lineage, name, t):
+        if fault := runtime.sources.fault(lineage, name, t):
             return fault.reason
         if not device.caught_up:
             return f"behind: {name} is sending its backlog"
         if not lineage.is_reported:
             return None
         if not self._report(name, policy).get("digest"):
-            refusal = self._ledger.deployments[policy].refusals.get(name)
+            refusal = self._state.deployments[policy].refusals.get(name)
             return (
                 f"policy refused: {refusal}" if refusal else f"not running: {name} lacks the policy"
             )
-        standing = self._ledger.standings.of(name)
+        standing = self._state.standings.of(name)
         if standing.is_restored:
             return f"{MISSING}: no frame has come since the restore"
-        if device.taken and aggregator.downlink.contact(name).boot not in device.taken:
+        if device.taken and aggregator.downlink.last_seen(name).boot not in device.taken:
             return f"behind: {name} has started again, and its first frame has yet to come"
         if self._is_held_up(device):
             return f"behind: the frames of {name} are not getting through"
@@ -150,16 +154,20 @@ class Currency:
 
     def _is_held_up(self, device: Device) -> bool:
         """The fault that says so waits for another heartbeat, which may never come."""
-        contact = self._aggregator.downlink.contact(device.name)
-        if device.progress_us is None or not (contact.heartbeat or {}).get("backlog"):
+        last_seen = self._aggregator.downlink.last_seen(device.name)
+        if device.progress_us is None or not (last_seen.heartbeat or {}).get("backlog"):
             return False
-        return self._ledger.now_us - device.progress_us > max(contact.patience_ms * 1000, _LAG_US)
+        return self._state.now_us - device.progress_us > max(last_seen.patience_ms * 1000, _LAG_US)
 
-    def _of_gates(self, hub: Hub, lineage: Lineage, device: str, t: int) -> str | None:
-        closed = {gate.id for gate in hub.runtime.program.deciders if not gate.activation(device)}
-        policy, last_closed = hub.policy.name, {}
-        if device in self._ledger.devices:
-            standing = self._ledger.standings.of(device)
+    def _of_gates(
+        self, runtime: PolicyRuntime, lineage: Lineage, device: str, t: int
+    ) -> str | None:
+        closed = {
+            gate.id for gate in runtime.newest.program.deciders if not gate.activation(device)
+        }
+        policy, last_closed = runtime.policy.name, {}
+        if device in self._state.devices:
+            standing = self._state.standings.of(device)
             closed, last_closed = closed | standing.closed_gates(policy), standing.last_closed
         if not closed.isdisjoint(lineage.gates):
             return "not running: its `while` does not hold"
@@ -167,65 +175,69 @@ class Currency:
             return "not running: its `while` has ended since this row"
         return None
 
-    def _of_fleet(self, hub: Hub, lineage: Lineage, t: int) -> str | None:
+    def _of_fleet(self, runtime: PolicyRuntime, lineage: Lineage, t: int) -> str | None:
         """A result of many devices lives while one of them does, or while its rows keep coming."""
         if id(lineage) not in self._of_fleets:
-            self._of_fleets[id(lineage)] = self._survey(hub, lineage)
+            self._of_fleets[id(lineage)] = self._survey(runtime, lineage)
         of_all, of_some = self._of_fleets[id(lineage)]
-        if lineage.period_us and t + 2 * lineage.period_us < hub.runtime.fleet.now:
+        if lineage.period_us and t + 2 * lineage.period_us < runtime.newest.fleet.now:
             return of_some
         return of_all
 
-    def _survey(self, hub: Hub, lineage: Lineage) -> tuple[str | None, str | None]:
+    def _survey(self, runtime: PolicyRuntime, lineage: Lineage) -> tuple[str | None, str | None]:
         """The doubt if no device is a good source, and if any is not."""
         is_any_good, first = False, None
-        for device in self._ledger.devices.values():
-            if not (hub.selects(device.name) and device.streams is not None):
+        for device in self._state.devices.values():
+            if not (runtime.selects(device.name) and device.streams is not None):
                 continue
             if not lineage.reads.keys() <= device.streams.keys():
                 continue
-            if why := self._of_device(hub, lineage, device, NEVER):
+            if why := self._of_device(runtime, lineage, device, NEVER):
                 first = first or f"no source: {device.name}, {why}"
             else:
                 is_any_good = True
             if is_any_good and (first or not lineage.period_us):
                 break
-        if is_any_good or lineage.outside or not self._ledger.is_whole:
+        if is_any_good or lineage.outside or not self._state.is_whole:
             return None, first
         first = first or "no source: no device runs the policy"
         return first, first
 
-    def _of_outside(self, hub: Hub, lineage: Lineage) -> str | None:
-        for name, source in self._ledger.outside.sources.items():
-            is_read = name.policy == hub.policy.name and name.name in lineage.outside
+    def _of_outside(self, runtime: PolicyRuntime, lineage: Lineage) -> str | None:
+        for name, source in self._state.outside.sources.items():
+            is_read = name.policy == runtime.policy.name and name.name in lineage.outside
             if is_read and source.health.answered and source.health.failing:
                 return f"source failing: {name.name} ({source.health.error})"
         return None
 
-    def _of_lookups(self, hub: Hub, lineage: Lineage, record: Record, depth: int) -> str | None:
+    def _of_lookups(
+        self, runtime: PolicyRuntime, lineage: Lineage, record: Record, depth: int
+    ) -> str | None:
         """Those of other devices' streams, which find null once their source is dead."""
-        lineages = hub.runtime.lineages
+        lineages = runtime.newest.lineages
         for flow, keys in lineage.borrowed.items():
             memo = flow in lineages.flows and latest_id(lineages.flows[flow])
-            stage: Any = hub.runtime.program.stages.get(memo or "")
+            stage: Any = runtime.newest.program.stages.get(memo or "")
             for key in keys if stage else ():
                 if id(key) not in self._keys:
                     is_plain = all(map(_is_plain, key))
                     self._keys[id(key)] = (
-                        [evaluator(hub.runtime, n) for n in key] if is_plain else None
+                        [evaluator(runtime.newest, n) for n in key] if is_plain else None
                     )
                 if (parts := self._keys[id(key)]) is None:
                     continue
                 if entry := stage.last(lookup_key(*[part(0, record, ()) for part in parts])):
                     theirs = lineages.of_flow[flow]
-                    why = self._of_row(hub, lineages, flow, theirs, entry[1], entry[2], depth + 1)
+                    why = self._of_row(
+                        runtime, lineages, flow, theirs, entry[1], entry[2], depth + 1
+                    )
                     if why and cause_of(why) != "not running":  # a lookup outlives a `while`
                         whose = f"{entry[2]['device']}, " if "device" in entry[2] else ""
                         return f"lookup of {flow.removeprefix('=')}: {whose}{why}"
         return None
 
     def _report(self, device: str, policy: str) -> dict[str, Any]:
-        return self._aggregator.downlink.contact(device).report(policy)
+        return self._aggregator.downlink.last_seen(device).report(policy)
 
 
 def marks(why: str | None) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One policy at the aggregator: its versions, its Hub, and the wall that keeps its faults in."""
+"""One policy at the aggregator: its versions, its runtime, and what keeps its faults in."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,11 +8,11 @@ from typing import Any, Protocol
 import cbor2
 
 from wellhead.cloud.aggregator.overruns import REASON, Steps
-from wellhead.cloud.errors import ConflictError
-from wellhead.cloud.hub import Hub
-from wellhead.cloud.hub.lineage import Lineages
 from wellhead.cloud.language import Policy
-from wellhead.cloud.storage.chunks import Chunk, Event, Record, Rule, chunk_of_columns, make_chunks
+from wellhead.cloud.model.errors import ConflictError
+from wellhead.cloud.model.rows import Chunk, Event, Record, Rule, chunk_of_columns, make_chunks
+from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.lineage import Lineages
 from wellhead.protocol.series import Series
 
 _FOREVER_MS = 1 << 50
@@ -62,7 +62,7 @@ class Deployment:
         self.failure: str | None = None
         self.versions: dict[str, Policy] = {}
         self.refusals: dict[str, str] = {}  # device -> why it cannot run the newest version
-        self.hub: Hub | None = None
+        self.runtime: PolicyRuntime | None = None
         self.chunks: list[Chunk] = []
         self.publications: list[Publication] = []
         self.posts: list[Publication] = []
@@ -77,15 +77,15 @@ class Deployment:
 
     @property
     def running(self) -> bool:
-        return self.hub is not None and not self.removed
+        return self.runtime is not None and not self.removed
 
     @property
     def watched(self) -> Canary | None:
         return self.canary if self.canary and self.canary.state == "watching" else None
 
     def lineages(self, digest: str) -> Lineages:
-        runtime = self.hub.versions.get(digest) if self.hub else None
-        return runtime.lineages if runtime else Lineages(self.versions[digest])
+        engine = self.runtime.versions.get(digest) if self.runtime else None
+        return engine.lineages if engine else Lineages(self.versions[digest])
 
     def refuse_during_canary(self) -> None:
         if self.watched:
@@ -95,50 +95,50 @@ class Deployment:
             )
 
     def stored_rules(self) -> list[Rule]:
-        outputs = self.policy.hub_plan["outputs"] if self.policy else ()
+        outputs = self.policy.aggregator_plan["outputs"] if self.policy else ()
         return [self._rule(output) for output in outputs if output["kind"] == "store"]
 
     def push(self, text: str, tables: dict[str, list[Record]], who: str, now_us: int) -> bool:
-        """Returns whether the Hub is new, and so knows no device yet."""
+        """Returns whether the runtime is new, and so knows no device yet."""
         is_new = not self.running
         self.text, self.pushed_by, self.pushed_us = text, who, now_us
         self.pushes += 1
         self.removed, self.failure = False, None
         with self._contained():
             policy = self._add_version(text)
-            if is_new or self.hub is None:
+            if is_new or self.runtime is None:
                 oldest, *newer = self.versions.values()
-                self.hub = Hub(oldest, self._sink, wait_ms=self._wait_ms)
+                self.runtime = PolicyRuntime(oldest, self._sink, wait_ms=self._wait_ms)
             else:
                 newer = [policy]
             for version in newer:
-                self.hub.update(version)
+                self.runtime.update(version)
             for table, rows in tables.items():
-                self.hub.set_table(table, rows)
+                self.runtime.set_table(table, rows)
         return is_new
 
-    def use(self, action: Callable[[Hub], Any]) -> None:
-        """Change the Hub, if the policy has one. If that raises, this policy alone stops."""
-        if (hub := self.hub) is None:
+    def use(self, action: Callable[[PolicyRuntime], Any]) -> None:
+        """Change the runtime, if the policy has one. If that raises, this policy alone stops."""
+        if (runtime := self.runtime) is None:
             return
         chunks, publications, posts = len(self.chunks), len(self.publications), len(self.posts)
         with self._contained():
-            if not self._steps.run(lambda: action(hub), hub.waiting_events):
+            if not self._steps.run(lambda: action(runtime), runtime.waiting_events):
                 self._stored = {}
                 del self.chunks[chunks:], self.publications[publications:], self.posts[posts:]
                 self.stop(REASON)
 
     def retire(self, digest: str) -> None:
         del self.versions[digest]
-        self.use(lambda hub: hub.retire(digest))
+        self.use(lambda runtime: runtime.retire(digest))
 
     def stop(self, reason: str) -> None:
-        self.hub, self.failure = None, reason
+        self.runtime, self.failure = None, reason
 
     def snapshot(self) -> dict[str, Any]:
         state = None
         with self._contained():
-            state = cbor2.dumps(self.hub.snapshot()) if self.hub else None
+            state = cbor2.dumps(self.runtime.snapshot()) if self.runtime else None
         return {
             "text": self.text,
             "versions": [version.text for version in self.versions.values()],
@@ -163,17 +163,19 @@ class Deployment:
             if saved["hub"] is not None:
                 versions = list(self.versions.values())
                 state = cbor2.loads(saved["hub"])
-                self.hub = Hub.restore(state, versions, self._sink, wait_ms=self._wait_ms)
+                self.runtime = PolicyRuntime.restore(
+                    state, versions, self._sink, wait_ms=self._wait_ms
+                )
 
     def compile_again(self) -> None:
         """After a change in where stages run. Those that stay here keep their state."""
         saved = self.snapshot()
-        self.versions, self.hub = {}, None
+        self.versions, self.runtime = {}, None
         self.restore(saved)
 
     def compile(self, text: str) -> Policy:
         policy = self._compiler(text, name=self.name, filename=f"{self.name}.policy")
-        for output in policy.hub_plan["outputs"]:
+        for output in policy.aggregator_plan["outputs"]:
             output["version"] = policy.digest
         return policy
 

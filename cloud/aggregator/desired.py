@@ -7,12 +7,12 @@ import cbor2
 
 from wellhead.cloud.aggregator.admission import topic_refusal
 from wellhead.cloud.aggregator.deployment import Deployment
-from wellhead.cloud.aggregator.devices import Device, Order
 from wellhead.cloud.aggregator.downlink import Downlink
-from wellhead.cloud.config import Config
+from wellhead.cloud.control.devices import Assignment, Device
+from wellhead.cloud.model.config import Config
 
 
-class Desire(NamedTuple):
+class DesiredState(NamedTuple):
     """A version with its values, or else no digest and the reason for that."""
 
     digest: str | None = None
@@ -24,53 +24,53 @@ class Desire(NamedTuple):
     waiting: bool = False  # the same, but only until the canaries have shown the version healthy
 
 
-def desire(deployment: Deployment | None, device: Device, config: Config) -> Desire:
+def desired_state(deployment: Deployment | None, device: Device, config: Config) -> DesiredState:
     wanted = without_canary(deployment, device, config)
     if deployment and deployment.watched and device.name not in deployment.watched.devices:
         is_concerned = wanted.digest or wanted.refused or deployment.name in device.holds
         if is_concerned:
-            return Desire(reason="the canaries go first", refused=True, waiting=True)
+            return DesiredState(reason="the canaries go first", refused=True, waiting=True)
     return wanted
 
 
-def without_canary(deployment: Deployment | None, device: Device, config: Config) -> Desire:
+def without_canary(deployment: Deployment | None, device: Device, config: Config) -> DesiredState:
     if deployment is None or deployment.removed:
-        return Desire(reason="the policy was removed")
-    policy, hub = deployment.policy, deployment.hub
-    if policy is None or hub is None:
-        return Desire(reason="the policy has stopped")
+        return DesiredState(reason="the policy was removed")
+    policy, runtime = deployment.policy, deployment.runtime
+    if policy is None or runtime is None:
+        return DesiredState(reason="the policy has stopped")
     plan = policy.device_plan
     if plan is None:
-        return Desire(reason="the policy runs wholly at the aggregator")
+        return DesiredState(reason="the policy runs wholly at the aggregator")
     if barred := topic_refusal(plan["outputs"], config):
-        return Desire(reason=barred)
-    if not hub.selects(device.name):
-        return Desire(reason="the `devices` statement leaves it out")
+        return DesiredState(reason=barred)
+    if not runtime.selects(device.name):
+        return DesiredState(reason="the `devices` statement leaves it out")
     if device.streams is not None and (lacks := sorted(plan["streams"] - device.streams.keys())):
         has = ", ".join(sorted(device.streams)) or "none"
-        return Desire(reason=f"it has no stream `{lacks[0]}` (it has {has})")
+        return DesiredState(reason=f"it has no stream `{lacks[0]}` (it has {has})")
     if device.name in deployment.refusals:
-        return Desire(reason=deployment.refusals[device.name], refused=True)
-    values = hub.values(device.name)
+        return DesiredState(reason=deployment.refusals[device.name], refused=True)
+    values = runtime.values(device.name)
     revision = sha256(cbor2.dumps(values, canonical=True)).hexdigest()[:16]
-    return Desire(policy.digest, revision, deployment.pushes, values)
+    return DesiredState(policy.digest, revision, deployment.pushes, values)
 
 
-def is_for(order: Order | None, wanted: Desire) -> bool:
-    return order is not None and order[1:] == wanted[:3]
+def is_for(assignment: Assignment | None, wanted: DesiredState) -> bool:
+    return assignment is not None and assignment[1:] == wanted[:3]
 
 
-def refusal_of(order: Order, report: dict[str, Any]) -> str | None:
+def refusal_of(assignment: Assignment, report: dict[str, Any]) -> str | None:
     refused = report.get("refused")
-    return refused["reason"] if refused and refused["generation"] == order.generation else None
+    return refused["reason"] if refused and refused["generation"] == assignment.generation else None
 
 
-def is_answered(order: Order, report: dict[str, Any], seen_generation: int) -> bool:
+def is_answered(assignment: Assignment, report: dict[str, Any], seen_generation: int) -> bool:
     """Whether the device has obeyed or refused the order, and so will ignore any older one."""
-    if order.digest is None:
-        return not report and seen_generation >= order.generation
+    if assignment.digest is None:
+        return not report and seen_generation >= assignment.generation
     running = (report.get("generation"), report.get("digest"), report.get("revision"))
-    return running == order[:3] or refusal_of(order, report) is not None
+    return running == assignment[:3] or refusal_of(assignment, report) is not None
 
 
 def presence(device: Device, downlink: Downlink) -> str:
@@ -82,11 +82,11 @@ def presence(device: Device, downlink: Downlink) -> str:
 
 def placement(
     policy: str, deployment: Deployment | None, device: Device, downlink: Downlink, config: Config
-) -> tuple[str, str | None, Desire]:
+) -> tuple[str, str | None, DesiredState]:
     """The state of one policy on one device, the reason for it, and what is wanted there."""
-    contact, session = downlink.contact(device.name), downlink.sessions.get(device.name)
-    wanted = desire(deployment, device, config)
-    report, order = contact.report(policy), device.orders.get(policy)
+    last_seen, session = downlink.last_seen(device.name), downlink.sessions.get(device.name)
+    wanted = desired_state(deployment, device, config)
+    report, assignment = last_seen.report(policy), device.assignments.get(policy)
     reason = wanted.reason
     if not (wanted.digest or wanted.refused or report or policy in device.holds):
         state = "not selected"
@@ -97,11 +97,13 @@ def placement(
         reason = "it has never connected" if device.streams is None else reason
     elif wanted.digest is None:
         state = "removing"
-    elif not (session.reported and contact.heartbeat and order and is_for(order, wanted)):
+    elif not (
+        session.reported and last_seen.heartbeat and assignment and is_for(assignment, wanted)
+    ):
         state = "pending"
-    elif reason := session.unsendable.get(policy) or refusal_of(order, report):
+    elif reason := session.unsendable.get(policy) or refusal_of(assignment, report):
         state = "refused"
-    elif not is_answered(order, report, contact.heartbeat["generation"]):
+    elif not is_answered(assignment, report, last_seen.heartbeat["generation"]):
         state = "pending"
     else:
         reason = report.get("failed")

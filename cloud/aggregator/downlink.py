@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from wellhead.cloud.aggregator.devices import Contact, Session
-from wellhead.cloud.aggregator.moment import Moment
 from wellhead.cloud.aggregator.twins import Twins
+from wellhead.cloud.control.devices import LastSeen, Session
+from wellhead.cloud.model.moment import Moment
 from wellhead.protocol import envelope, messages, topics
 
 Message = tuple[str, bytes]  # topic, payload
@@ -15,18 +15,18 @@ class Downlink:
     """A device can be reached only while it has a session: messages must echo its boot and tick."""
 
     def __init__(self) -> None:
-        self.contacts: dict[str, Contact] = {}
+        self.seen: dict[str, LastSeen] = {}
         self.sessions: dict[str, Session] = {}
         self.twins = Twins()
         self.wrong_keys: set[str] = set()  # devices that have signed badly since they were heard
         self.messages: list[Message] = []
         self.on_answer: Callable[[str, dict[str, Any]], None] = lambda device, message: None
 
-    def contact(self, device: str) -> Contact:
-        return self.contacts.get(device) or self.contacts.setdefault(device, Contact())
+    def last_seen(self, device: str) -> LastSeen:
+        return self.seen.get(device) or self.seen.setdefault(device, LastSeen())
 
     def seal(self, device: str, kind: str, now: Moment, **fields: Any) -> Message:
-        boot, tick = next(reversed(self.contacts[device].ticks.items()))
+        boot, tick = next(reversed(self.seen[device].ticks.items()))
         topic = topics.down(device)
         message = messages.down(kind, boot, tick, now.us, **fields)
         return topic, envelope.seal(self.sessions[device].key, topic, message)

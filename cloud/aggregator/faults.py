@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from wellhead.cloud.aggregator.devices import Device
+from wellhead.cloud.aggregator.commit import PendingCommit
 from wellhead.cloud.aggregator.downlink import Downlink
-from wellhead.cloud.aggregator.journal import Journal
-from wellhead.cloud.aggregator.moment import Moment
-from wellhead.cloud.hub.lineage import Scope
-from wellhead.cloud.hub.sources import BEHIND, DISK, SENSOR, Fault
+from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.runtime.lineage import Scope
+from wellhead.cloud.runtime.sources import BEHIND, DISK, SENSOR, Fault
 from wellhead.protocol.reader import Frame
 
 _MAX_DETAIL_CHARS = 200
@@ -19,9 +19,9 @@ _LEAST_LAG_MS = 10_000  # after an outage a device waits up to 8 s before it sen
 class FaultWatch:
     """A fault outlasts its last mention until a frame has brought the readings from after it."""
 
-    def __init__(self, journal: Journal, downlink: Downlink) -> None:
-        self._journal = journal
-        self._standings = journal.ledger.standings
+    def __init__(self, pending: PendingCommit, downlink: Downlink) -> None:
+        self._pending = pending
+        self._standings = pending.state.standings
         self._downlink = downlink
 
     def heartbeat(self, device: Device, heartbeat: dict[str, Any], now: Moment) -> None:
@@ -40,7 +40,7 @@ class FaultWatch:
             return
         old, said = list(map(_identity, known)), list(map(_identity, reported))
         if new := [fault for fault in reported if _identity(fault) not in old]:
-            self._journal.record("faults", now, device.name, known + new)
+            self._pending.record("faults", now, device.name, known + new)
         mended = [each for each in old if each not in said]
         if mended != session.mended:
             session.mended, session.mended_us = mended, now.us
@@ -58,14 +58,14 @@ class FaultWatch:
             session.lagging_ms = None
             over.append((BEHIND, Scope()))
         if (left := [fault for fault in known if _identity(fault) not in over]) != known:
-            self._journal.record("faults", now, device.name, left)
+            self._pending.record("faults", now, device.name, left)
 
     def _note_gates(self, name: str, heartbeat: dict[str, Any], now: Moment) -> None:
         known, plans = self._standings.of(name).closed, heartbeat["plans"]
         for policy in sorted({*known, *plans}):
             closed = plans.get(policy, {}).get("closed") or {}
             if closed != known.get(policy, {}):
-                self._journal.record("closed", now, name, policy, closed)
+                self._pending.record("closed", now, name, policy, closed)
 
     def _is_behind(self, device: Device, heartbeat: dict[str, Any], now: Moment) -> bool:
         """Not at once: a device that has just come back, or a step of the clock, looks the same."""

@@ -4,16 +4,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from wellhead.cloud.aggregator.deployment import Deployment
-from wellhead.cloud.aggregator.devices import Device
 from wellhead.cloud.aggregator.standing import OpenGap, Standing
-from wellhead.cloud.hub.lineage import Scope
-from wellhead.cloud.hub.runtime import AHEAD_US
-from wellhead.cloud.storage.chunks import Gap
+from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model.rows import Gap
+from wellhead.cloud.runtime.lineage import Scope
+from wellhead.cloud.runtime.version import AHEAD_US
 from wellhead.protocol import reader
 from wellhead.protocol.reader import Frame, read_frame
 
 if TYPE_CHECKING:
-    from wellhead.cloud.aggregator.ledger import Ledger
+    from wellhead.cloud.aggregator.state import State
 
 MAX_OPEN = 256  # for one device
 STATE_LOST, CLOCK = "state lost", "clock"
@@ -26,18 +26,18 @@ Hit = dict[str, list[str]]
 class Losses:
     """Changed only by entries of the log."""
 
-    def __init__(self, ledger: "Ledger") -> None:
-        self._ledger = ledger
+    def __init__(self, state: "State") -> None:
+        self._state = state
         self._marks = 0, 0  # the log's position, and how many marks it has made
 
     def take(self, device: Device, message: dict[str, Any], frame: Frame) -> Frame:
         """Notes what was lost before a frame. Returns it with times that can be true."""
-        standing = self._ledger.standings.of(device.name)
+        standing = self._state.standings.of(device.name)
         last_seq = device.taken.get(frame.origin, 0)
         if device.taken and frame.origin != next(reversed(device.taken)):
             self.close_all(device, but=STATE_LOST)  # a restart brings no plan back
             standing.shift_us = 0
-        is_ahead = frame.progress_us > self._ledger.now_us + AHEAD_US
+        is_ahead = frame.progress_us > self._state.now_us + AHEAD_US
         if is_ahead or standing.shift_us:
             frame = self._redate(device, standing, message, frame, is_ahead)
         gaps = frame.losses(last_seq)
@@ -62,17 +62,17 @@ class Losses:
     def lose(self, device: Device, gap: Gap) -> None:
         """Results that came, and could not be used."""
         self.count(device, gap.reason)
-        self._ledger.outcome.gaps.append(gap)
+        self._state.outcome.gaps.append(gap)
 
     def close_all(self, device: Device, but: str | None = None) -> None:
         """Its boot, or its time here, has ended where its last frame did."""
-        standing = self._ledger.standings.of(device.name)
+        standing = self._state.standings.of(device.name)
         for found in [each for each in standing.open if each.reason != but]:
             self._close(standing, found, self._since_us(device))
 
     def pause(self, device: Device) -> None:
         """For a handover: its open gaps go on in the next owner's store."""
-        standing = self._ledger.standings.of(device.name)
+        standing = self._state.standings.of(device.name)
         standing.running, standing.late = [], {}
         for found in standing.open:
             for policy in list(found.stored):
@@ -80,7 +80,7 @@ class Losses:
 
     def _since_us(self, device: Device) -> int:
         since_us = device.enrolled_us if device.progress_us is None else device.progress_us
-        return since_us if since_us <= self._ledger.now_us + AHEAD_US else self._ledger.now_us
+        return since_us if since_us <= self._state.now_us + AHEAD_US else self._state.now_us
 
     def _redate(
         self,
@@ -91,7 +91,7 @@ class Losses:
         is_ahead: bool,
     ) -> Frame:
         """Frames from the future go just after the last good one: the earliest they can be from."""
-        now_us, since_us = self._ledger.now_us, self._since_us(device)
+        now_us, since_us = self._state.now_us, self._since_us(device)
         if not is_ahead:
             standing.shift_us = 0
             for found in [each for each in standing.open if each.reason == CLOCK]:
@@ -107,7 +107,7 @@ class Losses:
     def _dated(
         self, device: Device, standing: Standing, gap: reader.Gap, frame: Frame
     ) -> reader.Gap:
-        now_us, since_us = self._ledger.now_us, self._since_us(device)
+        now_us, since_us = self._state.now_us, self._since_us(device)
 
         def true(t: int) -> int:
             return t + standing.shift_us if t > now_us + AHEAD_US else t
@@ -138,9 +138,11 @@ class Losses:
 
     def _lose_state(self, device: Device, frame: Frame, told_us: int) -> list[reader.Gap]:
         """A device that starts with its plans reports a restart. It has told up to `told_us`."""
-        standing = self._ledger.standings.of(device.name)
+        standing = self._state.standings.of(device.name)
         since_us = max(self._since_us(device), told_us)
-        ran = [p for p in device.holds if device.orders[p].digest and p not in standing.awaited]
+        ran = [
+            p for p in device.holds if device.assignments[p].digest and p not in standing.awaited
+        ]
         still_lost = {each.scope.policy for each in standing.open if each.reason == STATE_LOST}
         for policy in [each for each in ran if each not in still_lost]:
             self._open(
@@ -151,7 +153,7 @@ class Losses:
             )
         if ran:
             detail = "the device has lost its saved state since"
-            self._ledger.standings.note_missing(device.name, frame.first_us, detail, is_lost=True)
+            self._state.standings.note_missing(device.name, frame.first_us, detail, is_lost=True)
         elif not told_us and since_us < min(device.enrolled_us, frame.first_us):
             # It has been enrolled anew, so what it held is not known, but its outbox is gone.
             return [reader.Gap(STATE_LOST, since_us, frame.first_us, None)]
@@ -178,12 +180,12 @@ class Losses:
         elif not before:
             hit = self._hit(device, scope, frame, from_us, gap.to_us, gap.reason in _OF_FRAMES)
             if from_us < device.enrolled_us and not gap.policy:  # what it ran then is forgotten
-                for each in self._ledger.running():
-                    if each.hub and each.hub.selects(device.name) and each.name not in hit:
+                for each in self._state.running():
+                    if each.runtime and each.runtime.selects(device.name) and each.name not in hit:
                         within = scope._replace(policy=each.name)
                         hit |= self._hit(device, within, frame, from_us, gap.to_us)
             self.count(device, "on a device")
-            self._ledger.outcome.gaps.append(
+            self._state.outcome.gaps.append(
                 Gap(
                     device.name,
                     gap.policy,
@@ -197,7 +199,7 @@ class Losses:
             )
         if gap.reason == "missing":
             detail = "later frames of the device are missing here, as after a restore"
-            self._ledger.standings.note_missing(device.name, gap.to_us, detail)
+            self._state.standings.note_missing(device.name, gap.to_us, detail)
             lasting = [fault.scope._replace(fields=None) for fault in standing.faults]
             for found in list(standing.open):  # its end may have been in those frames
                 is_ours = found.reason in (CLOCK, STATE_LOST)  # the device tells no end of these
@@ -216,7 +218,7 @@ class Losses:
         is_unseen: bool = False,
     ) -> Hit:
         """Of the policies that the device ran by `until_us`."""
-        standing = self._ledger.standings.of(device.name)
+        standing = self._state.standings.of(device.name)
         awaited = standing.awaited
         seen = {part.policy: part.digest for part in frame.parts}
         hit = {}
@@ -224,7 +226,7 @@ class Losses:
             has_run = policy not in awaited or (
                 awaited[policy] < until_us and (is_unseen or policy in seen)
             )
-            deployment = self._ledger.deployments.get(policy)
+            deployment = self._state.deployments.get(policy)
             if deployment and (has_run or scope.policy):
                 digests = {*device.holds.get(policy, ()), seen.get(policy)}
                 closed = standing.closed_gates(policy, from_us) if scope.stream else set()
@@ -271,12 +273,12 @@ class Losses:
     ) -> None:
         gap = Gap(device.name, policy, from_us, from_us, None, found.reason, {policy: rules})
         found.stored[policy] = gap._replace(detail=found.detail, is_open=True, mark=self.mark())
-        self._ledger.outcome.gaps.append(found.stored[policy])
+        self._state.outcome.gaps.append(found.stored[policy])
 
     def _end(self, found: OpenGap, policy: str, to_us: int) -> None:
         gap = found.stored.pop(policy)
-        to_us = max(gap.from_t, min(to_us, self._ledger.now_us + AHEAD_US))
-        self._ledger.outcome.gaps.append(gap._replace(to_t=to_us, is_open=False))
+        to_us = max(gap.from_t, min(to_us, self._state.now_us + AHEAD_US))
+        self._state.outcome.gaps.append(gap._replace(to_t=to_us, is_open=False))
 
     def _close(self, standing: Standing, found: OpenGap, to_us: int) -> None:
         standing.open.remove(found)
@@ -289,13 +291,13 @@ class Losses:
 
     def count(self, device: Device, kind: str) -> None:
         device.gaps += 1
-        self._ledger.counters[f"gaps: {kind}"] += 1
+        self._state.counters[f"gaps: {kind}"] += 1
 
     def mark(self) -> str:
         """The same in a replay. The time tells it from that of a restored folder's other past."""
-        position = self._ledger.position
+        position = self._state.position
         self._marks = position, self._marks[1] + 1 if self._marks[0] == position else 0
-        return f"{self._ledger.now_us} {position} {self._marks[1]}"
+        return f"{self._state.now_us} {position} {self._marks[1]}"
 
 
 def _hit_rules(

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from wellhead.cloud.aggregator.deployment import Publication
 from wellhead.cloud.aggregator.downlink import Message
-from wellhead.cloud.aggregator.moment import Moment
-from wellhead.cloud.config import Config
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.moment import Moment
 from wellhead.protocol import rows
 
 MAX_BATCH_BYTES = 256 << 10

@@ -9,15 +9,15 @@ from typing import Protocol
 
 import cbor2
 
+from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.core import CHECKPOINT_FORMAT, Aggregator
 from wellhead.cloud.aggregator.deployment import Compiler
-from wellhead.cloud.aggregator.devices import Contact
-from wellhead.cloud.aggregator.journal import Commit
-from wellhead.cloud.aggregator.ledger import Ledger
-from wellhead.cloud.cluster.folder import SharedFolder
-from wellhead.cloud.config import Config
-from wellhead.cloud.errors import RefusedError, check_format
-from wellhead.cloud.storage.chunks import Outcome
+from wellhead.cloud.aggregator.state import State
+from wellhead.cloud.control.devices import LastSeen
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.errors import RefusedError, check_format
+from wellhead.cloud.model.rows import Outcome
+from wellhead.cloud.scale.flink.folder import SharedFolder
 
 _REPLAY_BATCH = 500
 
@@ -57,26 +57,26 @@ class Disk:
                 SharedFolder(folder).add(name, data)
 
     def recover(self, config: Config, compiler: Compiler, root_key: bytes) -> Aggregator:
-        ledger = Ledger(compiler, config.wait_ms)
-        contacts = {}
+        state = State(compiler, config.wait_ms)
+        seen = {}
         if checkpoint := self.store.checkpoint():
             saved = cbor2.loads(checkpoint[1])
             check_format("the store's checkpoint", saved.get("format"), CHECKPOINT_FORMAT)
-            ledger.restore(saved["ledger"])
-            contacts = {name: Contact(**heard) for name, heard in saved["heard"].items()}
+            state.restore(saved["ledger"])
+            seen = {name: LastSeen(**heard) for name, heard in saved["heard"].items()}
         outcomes = []
-        for _, entry in self.log.recover(ledger.position):
+        for _, entry in self.log.recover(state.position):
             # What it published is dropped here: that went out before the crash, or is stale.
-            outcome, _ = ledger.apply(*cbor2.loads(entry))
+            outcome, _ = state.apply(*cbor2.loads(entry))
             if not outcome.is_empty:
                 outcomes.append(outcome)
             if len(outcomes) == _REPLAY_BATCH:
                 self._keep(outcomes)
                 outcomes = []
         self._keep(outcomes)
-        if self.store.position() > ledger.position:
+        if self.store.position() > state.position:
             raise RefusedError(
                 "the store holds rows that the log does not; restore the data folder from a backup"
             )
-        contacts = {name: heard for name, heard in contacts.items() if name in ledger.devices}
-        return Aggregator(ledger, contacts, config, compiler, root_key)
+        seen = {name: heard for name, heard in seen.items() if name in state.devices}
+        return Aggregator(state, seen, config, compiler, root_key)

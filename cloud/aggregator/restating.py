@@ -1,11 +1,11 @@
-"""Comparing a device's alarms with the board, and asking it to tell them again."""
+"""Comparing a device's alarms with the list, and asking it to tell them again."""
 
 from typing import Any
 
-from wellhead.cloud.aggregator.devices import Device
+from wellhead.cloud.aggregator.commit import PendingCommit
 from wellhead.cloud.aggregator.downlink import Downlink
-from wellhead.cloud.aggregator.journal import Journal
-from wellhead.cloud.aggregator.moment import Moment
+from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model.moment import Moment
 
 _ASK_AGAIN_MS = 1000
 
@@ -13,21 +13,21 @@ _ASK_AGAIN_MS = 1000
 class Restating:
     """It asks when the two digests come to differ in a new way, so never in a loop."""
 
-    def __init__(self, journal: Journal, downlink: Downlink) -> None:
-        self._journal = journal
-        self._ledger = journal.ledger
+    def __init__(self, pending: PendingCommit, downlink: Downlink) -> None:
+        self._pending = pending
+        self._state = pending.state
         self._downlink = downlink
 
     def heartbeat(self, device: Device, heartbeat: dict[str, Any], now: Moment) -> None:
         """Call it before the device is given orders."""
-        name, standing = device.name, self._ledger.standings.of(device.name)
+        name, standing = device.name, self._state.standings.of(device.name)
         for policy, report in heartbeat["plans"].items():
-            deployment = self._ledger.deployments.get(policy)
+            deployment = self._state.deployments.get(policy)
             newest = deployment.policy if deployment and deployment.running else None
             if newest is None or not report.get("digest"):
                 continue
             if policy not in device.holds and policy not in standing.untold:
-                self._journal.record("untold", now, name, policy)  # it ran this unknown to us
+                self._pending.record("untold", now, name, policy)  # it ran this unknown to us
             if report["digest"] != newest.digest or report.get("failed"):
                 continue
             if digests := report.get("alarms"):
@@ -41,18 +41,18 @@ class Restating:
         policy = next((each for each, number in asked.items() if number == message["id"]), None)
         if policy is not None:
             del asked[policy]
-            self._journal.record("restated", now, name, policy)
+            self._pending.record("restated", now, name, policy)
         return bool(message["id"] < 0)
 
     def _compare(self, name: str, policy: str, digests: dict[str, int], now: Moment) -> None:
-        board, known = self._ledger.board, self._ledger.standings.of(name).differences
-        for rule, kind in board.rules(policy).items():
+        alarm_list, known = self._state.alarm_list, self._state.standings.of(name).differences
+        for rule, kind in alarm_list.rules(policy).items():
             if kind.origin not in digests:
                 continue
-            difference = digests[kind.origin] ^ board.digest(name, policy, rule)
-            is_settled = not difference and board.has_unsure(name, policy, rule)
+            difference = digests[kind.origin] ^ alarm_list.digest(name, policy, rule)
+            is_settled = not difference and alarm_list.has_unsure(name, policy, rule)
             if difference != known.get(f"{policy}.{rule}", 0) or is_settled:
-                self._journal.record("compared", now, name, policy, rule, difference)
+                self._pending.record("compared", now, name, policy, rule, difference)
 
     def _ask(self, name: str, policy: str, now: Moment) -> None:
         if self._downlink.is_due(name, "ask", policy, _ASK_AGAIN_MS, now):

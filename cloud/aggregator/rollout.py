@@ -3,12 +3,12 @@
 from typing import Any
 
 from wellhead.cloud.aggregator.board_plans import plan_for
-from wellhead.cloud.aggregator.desired import Desire, desire, is_answered, is_for
-from wellhead.cloud.aggregator.devices import Order
+from wellhead.cloud.aggregator.commit import PendingCommit
+from wellhead.cloud.aggregator.desired import DesiredState, desired_state, is_answered, is_for
 from wellhead.cloud.aggregator.downlink import Downlink
-from wellhead.cloud.aggregator.journal import Journal
-from wellhead.cloud.aggregator.moment import Moment
-from wellhead.cloud.config import Config
+from wellhead.cloud.control.devices import Assignment
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.moment import Moment
 from wellhead.protocol.envelope import MAX_BYTES
 from wellhead.protocol.plan import PlanError
 from wellhead.protocol.reader import Frame
@@ -19,25 +19,25 @@ _RESEND_MS = 1000
 class Rollout:
     """An order is logged before it is sent, so a generation never means two things."""
 
-    def __init__(self, journal: Journal, downlink: Downlink, config: Config) -> None:
-        self._journal = journal
-        self._ledger = journal.ledger
+    def __init__(self, pending: PendingCommit, downlink: Downlink, config: Config) -> None:
+        self._pending = pending
+        self._state = pending.state
         self._downlink = downlink
         self._config = config
 
     def reconcile(self, name: str, now: Moment) -> None:
         session = self._downlink.sessions.get(name)
-        heartbeat = self._downlink.contact(name).heartbeat
+        heartbeat = self._downlink.last_seen(name).heartbeat
         if session is None or not session.reported or heartbeat is None:
             return
-        device = self._ledger.devices[name]
+        device = self._state.devices[name]
         were_leaving, session.leaving = session.leaving, set()
-        for policy in sorted({*self._ledger.deployments, *heartbeat["plans"], *device.holds}):
+        for policy in sorted({*self._state.deployments, *heartbeat["plans"], *device.holds}):
             report = heartbeat["plans"].get(policy, {})
             self._reconcile(name, policy, report, heartbeat["generation"], now)
-            order = device.orders.get(policy)
-            if order and is_answered(order, report, heartbeat["generation"]):
-                gone = set(device.holds.get(policy, ())) - {report.get("digest"), order.digest}
+            assignment = device.assignments.get(policy)
+            if assignment and is_answered(assignment, report, heartbeat["generation"]):
+                gone = set(device.holds.get(policy, ())) - {report.get("digest"), assignment.digest}
                 session.leaving |= {(policy, digest) for digest in gone}
         if session.leaving - were_leaving:
             self._downlink.prompt(name, now)
@@ -49,37 +49,44 @@ class Rollout:
             drained = session.leaving - {(part.policy, part.digest) for part in frame.parts}
             session.leaving -= drained
             for policy, digest in sorted(drained):
-                self._journal.record("drained", now, name, policy, digest)
+                self._pending.record("drained", now, name, policy, digest)
             if session.leaving:
                 self._downlink.prompt(name, now)
 
     def send(self, name: str, policy: str, now: Moment) -> None:
         """Send an order that is now durable, unless it has been overtaken."""
         session = self._downlink.sessions.get(name)
-        if session is None or (name, policy) in self._journal.next.orders:
+        if session is None or (name, policy) in self._pending.next.assignments:
             return
-        device, deployment = self._ledger.devices[name], self._ledger.deployments.get(policy)
-        order, wanted = device.orders.get(policy), desire(deployment, device, self._config)
-        if order is None or wanted.refused or not is_for(order, wanted):
+        device, deployment = self._state.devices[name], self._state.deployments.get(policy)
+        assignment, wanted = (
+            device.assignments.get(policy),
+            desired_state(deployment, device, self._config),
+        )
+        if assignment is None or wanted.refused or not is_for(assignment, wanted):
             return
-        contact = self._downlink.contact(name)
-        report = contact.report(policy)
-        fields: dict[str, Any] = {"policy": policy, "generation": order.generation}
-        if order.digest is None or deployment is None:
+        last_seen = self._downlink.last_seen(name)
+        report = last_seen.report(policy)
+        fields: dict[str, Any] = {"policy": policy, "generation": assignment.generation}
+        if assignment.digest is None or deployment is None:
             kind = "remove"
-        elif report.get("digest") == order.digest and not report.get("failed"):
+        elif report.get("digest") == assignment.digest and not report.get("failed"):
             kind = "values"
-            fields |= {"digest": order.digest, "values": wanted.values, "revision": order.revision}
+            fields |= {
+                "digest": assignment.digest,
+                "values": wanted.values,
+                "revision": assignment.revision,
+            }
         else:
             kind = "plan"
             try:
-                plan = plan_for(deployment.versions[order.digest], contact.heartbeat)
+                plan = plan_for(deployment.versions[assignment.digest], last_seen.heartbeat)
             except PlanError as error:
                 session.unsendable[policy] = str(error)
                 return
-            fields |= {"plan": plan, "values": wanted.values, "revision": order.revision}
+            fields |= {"plan": plan, "values": wanted.values, "revision": assignment.revision}
         message = self._downlink.seal(name, kind, now, **fields)
-        limit = (contact.heartbeat or {}).get("limit")
+        limit = (last_seen.heartbeat or {}).get("limit")
         limit = limit if type(limit) is int else MAX_BYTES
         if len(message[1]) > limit:
             session.unsendable[policy] = (
@@ -92,25 +99,25 @@ class Rollout:
     def _reconcile(
         self, name: str, policy: str, report: dict[str, Any], seen: int, now: Moment
     ) -> None:
-        device, session = self._ledger.devices[name], self._downlink.sessions[name]
-        wanted = desire(self._ledger.deployments.get(policy), device, self._config)
-        order = device.orders.get(policy)
+        device, session = self._state.devices[name], self._downlink.sessions[name]
+        wanted = desired_state(self._state.deployments.get(policy), device, self._config)
+        assignment = device.assignments.get(policy)
         if wanted.refused or not (wanted.digest or report or policy in device.holds):
             return
-        if order is None or not is_for(order, wanted):
+        if assignment is None or not is_for(assignment, wanted):
             self._give(name, policy, wanted, seen, now)
         elif (
-            is_answered(order, report, seen)
+            is_answered(assignment, report, seen)
             or policy in session.unsendable
             or not self._downlink.is_due(name, "order", policy, _RESEND_MS, now)
         ):
             return
-        elif seen >= order.generation:  # the device may be past it, as after a restored backup
+        elif seen >= assignment.generation:  # the device may be past it, as after a restored backup
             self._give(name, policy, wanted, seen, now)
         session.sent_ms["order", policy] = now.steady_ms
-        self._journal.next.orders.add((name, policy))
+        self._pending.next.assignments.add((name, policy))
 
-    def _give(self, name: str, policy: str, wanted: Desire, seen: int, now: Moment) -> None:
-        generation = max(self._ledger.devices[name].generation, seen) + 1
+    def _give(self, name: str, policy: str, wanted: DesiredState, seen: int, now: Moment) -> None:
+        generation = max(self._state.devices[name].generation, seen) + 1
         self._downlink.sessions[name].unsendable.pop(policy, None)
-        self._journal.record("order", now, name, policy, list(Order(generation, *wanted[:3])))
+        self._pending.record("order", now, name, policy, list(Assignment(generation, *wanted[:3])))

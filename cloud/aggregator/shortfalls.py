@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from wellhead.cloud.aggregator.deployment import Deployment
-from wellhead.cloud.aggregator.devices import Device
-from wellhead.cloud.hub.lateness import Late
-from wellhead.cloud.storage.chunks import Gap
+from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model.rows import Gap
+from wellhead.cloud.runtime.lateness import Late
 from wellhead.cloud.storage.store import EVERY_DEVICE
 
 if TYPE_CHECKING:
-    from wellhead.cloud.aggregator.ledger import Ledger
+    from wellhead.cloud.aggregator.state import State
 
 LATE, BOUND, STOPPED = "late", "bound", "policy stopped"
 UNENROLLED = "unenrolled"
@@ -24,42 +24,42 @@ _DETAILS = {
 class Shortfalls:
     """Changed only by entries of the log."""
 
-    def __init__(self, ledger: "Ledger") -> None:
-        self._ledger = ledger
+    def __init__(self, state: "State") -> None:
+        self._state = state
         self.stopped: dict[str, Gap] = {}  # the open gap of each policy that has stopped
 
     def follow(self, deployment: Deployment) -> None:
         """After an entry, which may have stopped the policy or brought it late events."""
-        name, now_us = deployment.name, self._ledger.now_us
+        name, now_us = deployment.name, self._state.now_us
         if deployment.failure and not deployment.removed and name not in self.stopped:
             gap = Gap(EVERY_DEVICE, name, now_us, now_us, None, STOPPED, None, deployment.failure)
-            self.stopped[name] = gap._replace(is_open=True, mark=self._ledger.losses.mark())
-            self._ledger.outcome.gaps.append(self.stopped[name])
-        for late in _joined(deployment.hub.take_late()) if deployment.hub else ():
+            self.stopped[name] = gap._replace(is_open=True, mark=self._state.losses.mark())
+            self._state.outcome.gaps.append(self.stopped[name])
+        for late in _joined(deployment.runtime.take_late()) if deployment.runtime else ():
             self._late(deployment, late)
 
     def end_stops(self) -> None:
         for name in list(self.stopped):
-            found = self._ledger.deployments.get(name)
+            found = self._state.deployments.get(name)
             if not found or found.removed or not found.failure:
-                ended = self.stopped.pop(name)._replace(to_t=self._ledger.now_us, is_open=False)
-                self._ledger.outcome.gaps.append(ended)
+                ended = self.stopped.pop(name)._replace(to_t=self._state.now_us, is_open=False)
+                self._state.outcome.gaps.append(ended)
 
     def abandon(self, device: Device) -> None:
         """Call it before the policies forget a device, and its open windows with it."""
-        for deployment in self._ledger.running():
+        for deployment in self._state.running():
             name, detail = deployment.name, _DETAILS[UNENROLLED]
-            for runtime in deployment.hub.versions.values() if deployment.hub else ():
-                for rule, span in runtime.unfinished(device.name).items():
-                    hit = {name: runtime.lineages.after(rule)}
+            for engine in deployment.runtime.versions.values() if deployment.runtime else ():
+                for rule, span in engine.unfinished(device.name).items():
+                    hit = {name: engine.lineages.after(rule)}
                     gap = Gap(device.name, name, *span, None, UNENROLLED, hit, detail)
-                    self._ledger.losses.lose(device, gap)
+                    self._state.losses.lose(device, gap)
 
     def _late(self, deployment: Deployment, late: Late) -> None:
         """A backlog comes frame by frame, so each makes the gap of the one before longer."""
         name = deployment.name
-        device = self._ledger.devices.get(late.device) if type(late.device) is str else None
-        before = self._ledger.standings.of(device.name).late if device else {}
+        device = self._state.devices.get(late.device) if type(late.device) is str else None
+        before = self._state.standings.of(device.name).late if device else {}
         reason = BOUND if late.is_dropped else LATE
         key = f"{name}.{late.rule}" + " bound" * late.is_dropped
         gap = before.get(key)
@@ -71,17 +71,17 @@ class Shortfalls:
                 return
             gap = longer
         else:
-            hubs = deployment.hub.versions.values() if deployment.hub else ()
-            rules = sorted({rule for each in hubs for rule in each.lineages.after(late.rule)})
+            runtimes = deployment.runtime.versions.values() if deployment.runtime else ()
+            rules = sorted({rule for each in runtimes for rule in each.lineages.after(late.rule)})
             detail = _DETAILS[reason]
             owner = device.name if device else EVERY_DEVICE
             gap = Gap(owner, name, late.from_us, late.to_us, None, reason, {name: rules}, detail)
             # Those of no one device are kept to one for each window.
-            gap = gap._replace(mark=self._ledger.losses.mark() if device else f"{key} {late.to_us}")
+            gap = gap._replace(mark=self._state.losses.mark() if device else f"{key} {late.to_us}")
             if device:
-                self._ledger.losses.count(device, reason)
+                self._state.losses.count(device, reason)
         before[key] = gap
-        self._ledger.outcome.gaps.append(gap)
+        self._state.outcome.gaps.append(gap)
 
 
 def _joined(events: Iterable[Late]) -> list[Late]:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wellhead.cloud.aggregator.deployment import Deployment
-from wellhead.cloud.aggregator.devices import Device
-from wellhead.cloud.hub.lineage import Scope
-from wellhead.cloud.hub.sources import MISSING, Fault
-from wellhead.cloud.storage.chunks import Gap
+from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model.rows import Gap
+from wellhead.cloud.runtime.lineage import Scope
+from wellhead.cloud.runtime.sources import MISSING, Fault
 from wellhead.edge.engine.values import NEVER
 
 if TYPE_CHECKING:
-    from wellhead.cloud.aggregator.ledger import Ledger
+    from wellhead.cloud.aggregator.state import State
 
 MAX_FORMER = 10_000
 _MAX_ENDED = 64
@@ -83,8 +83,8 @@ class Standing:
 class Standings:
     """Changed only by entries of the log."""
 
-    def __init__(self, ledger: "Ledger") -> None:
-        self._ledger = ledger
+    def __init__(self, state: "State") -> None:
+        self._state = state
         self._devices: dict[str, Standing] = {}
         self._former: dict[str, list[Any]] = {}  # of names unenrolled: frames taken, progress
         self.kinds: dict[str, Callable[..., None]] = {
@@ -102,14 +102,14 @@ class Standings:
     def tell(self, name: str, deployments: Iterable[Deployment] | None = None) -> None:
         """Let policies' conditions know of a device's faults."""
         faults = self.of(name).all_faults
-        for deployment in self._ledger.running() if deployments is None else deployments:
-            deployment.use(lambda hub: hub.set_faults(name, faults))
+        for deployment in self._state.running() if deployments is None else deployments:
+            deployment.use(lambda runtime: runtime.set_faults(name, faults))
 
     def note_missing(self, name: str, until_us: int, detail: str, is_lost: bool = False) -> None:
         """Whatever it said before may have been overtaken by something that is not here."""
         self.of(name).missing = Fault(MISSING, detail, until_us)
-        self._ledger.board.doubt(name, is_lost)
-        for policy in self._ledger.devices[name].holds:
+        self._state.alarm_list.doubt(name, is_lost)
+        for policy in self._state.devices[name].holds:
             self.want_restated(name, policy)
         self.tell(name)
 
@@ -118,15 +118,19 @@ class Standings:
         standing = self.of(name)
         if all(fault.passed_us == _SETTLED for fault in standing.ended):
             return
-        hubs = {each.name: each.hub for each in self._ledger.running() if each.hub}
-        versions = [(p, run.lineages) for p, hub in hubs.items() for run in hub.versions.values()]
+        runtimes = {each.name: each.runtime for each in self._state.running() if each.runtime}
+        versions = [
+            (p, run.lineages)
+            for p, runtime in runtimes.items()
+            for run in runtime.versions.values()
+        ]
         delays = {0}.union(*(lineages.delays_us for _, lineages in versions))
         ended = []
         for fault in standing.ended:
             for policy, lineages in versions if fault.passed_us == _JUST_ENDED else ():
                 if fault.scope.policy in (None, policy) and lineages.must_restate(fault.scope):
                     self.want_restated(name, policy)
-                    hubs[policy].restate(name)
+                    runtimes[policy].restate(name)
             passed_us = max(progress_us - fault.since_us, fault.passed_us or 0, 0)
             reached_us = max(delay for delay in delays if delay <= passed_us)
             ended.append(
@@ -142,7 +146,7 @@ class Standings:
 
     def note_gone(self, name: str, scope: Scope) -> None:
         """Rules that no longer run may come back, and their rows so far are then out of date."""
-        if (progress_us := self._ledger.devices[name].progress_us) is not None:
+        if (progress_us := self._state.devices[name].progress_us) is not None:
             self.of(name).note_ended(scope, progress_us)
             self.tell(name)
 
@@ -196,10 +200,10 @@ class Standings:
             standing.closed[policy] = closed
         for gate, t in closed.items():
             if t and t != before.get(gate):
-                standing.last_closed[f"{policy}.{gate}"] = min(t, self._ledger.now_us)
+                standing.last_closed[f"{policy}.{gate}"] = min(t, self._state.now_us)
 
     def _restored(self) -> None:
-        for name in self._ledger.devices:
+        for name in self._state.devices:
             self.of(name).is_restored = True
 
     def _restated(self, name: str, policy: str) -> None:
@@ -209,7 +213,7 @@ class Standings:
     def _compared(self, name: str, policy: str, rule: str, difference: int) -> None:
         differences = self.of(name).differences
         differences.pop(f"{policy}.{rule}", None)
-        self._ledger.board.compared(name, policy, rule, difference)
+        self._state.alarm_list.compared(name, policy, rule, difference)
         if difference:
             differences[f"{policy}.{rule}"] = difference
             self.want_restated(name, policy)

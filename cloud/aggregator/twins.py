@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from wellhead.cloud.aggregator.devices import Contact, remember
+from wellhead.cloud.control.devices import LastSeen, remember
 
 _TURNS = 3
 _LASTING_MS = 10_000
@@ -32,11 +32,11 @@ class _Rival:
 class Twins:
     _rivals: dict[str, dict[int, _Rival]] = field(default_factory=dict)
 
-    def hear(self, name: str, contact: Contact, boot: int, tick: int, now_ms: int) -> None:
+    def hear(self, name: str, last_seen: LastSeen, boot: int, tick: int, now_ms: int) -> None:
         """A message of a boot that is known, and is not the current one."""
         rivals = self._rivals.setdefault(name, {})
-        rival, other = rivals.get(boot), next(reversed(contact.ticks.items()))
-        if tick <= max(contact.ticks[boot], rival.last_tick if rival else 0):
+        rival, other = rivals.get(boot), next(reversed(last_seen.ticks.items()))
+        if tick <= max(last_seen.ticks[boot], rival.last_tick if rival else 0):
             return
         if rival is None or now_ms - rival.last_ms > _FORGET_MS:
             remember(rivals, boot, _Rival(now_ms, tick, now_ms, tick, other))

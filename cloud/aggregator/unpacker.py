@@ -6,11 +6,11 @@ Nothing here is logged, and a block is no sign of life: it may overtake the devi
 from collections import Counter
 from collections.abc import Iterator
 
-from wellhead.cloud.aggregator.devices import Device, Session
 from wellhead.cloud.aggregator.downlink import Downlink, Message
-from wellhead.cloud.aggregator.ledger import Ledger
-from wellhead.cloud.aggregator.moment import Moment
-from wellhead.cloud.config import Config
+from wellhead.cloud.aggregator.state import State
+from wellhead.cloud.control.devices import Device, Session
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.moment import Moment
 from wellhead.protocol import blocks, envelope, rows
 from wellhead.protocol.envelope import Refused
 
@@ -43,8 +43,8 @@ class _Shares:
 
 
 class Unpacker:
-    def __init__(self, ledger: Ledger, downlink: Downlink, config: Config) -> None:
-        self._ledger = ledger
+    def __init__(self, state: State, downlink: Downlink, config: Config) -> None:
+        self._state = state
         self._downlink = downlink
         self._config = config
         self._shares = _Shares()
@@ -52,20 +52,20 @@ class Unpacker:
     def receive(self, topic: str, payload: bytes, now: Moment) -> list[Message]:
         """What to publish. Every aggregator hears every block, and only the owner answers."""
         name = topic.rpartition("/")[2]
-        if not self._ledger.owns(name):
+        if not self._state.owns(name):
             return []
-        device = self._ledger.devices.get(name)
+        device = self._state.devices.get(name)
         try:
             if device is None:
                 raise Refused("not enrolled", topic)
             block = self._checked(device, topic, payload, now)
         except Refused as refusal:
-            self._ledger.counters[f"packed blocks refused: {refusal.reason}"] += 1
+            self._state.counters[f"packed blocks refused: {refusal.reason}"] += 1
             if device is not None:
-                refused, reason = self._downlink.contact(name).refused, f"block: {refusal.reason}"
+                refused, reason = self._downlink.last_seen(name).refused, f"block: {refusal.reason}"
                 refused[reason] = refused.get(reason, 0) + 1
             return []
-        self._ledger.counters["packed blocks"] += 1
+        self._state.counters["packed blocks"] += 1
         return [(block.topic, block.to_json(name))]
 
     def _checked(self, device: Device, topic: str, payload: bytes, now: Moment) -> blocks.Block:
@@ -84,16 +84,16 @@ class Unpacker:
         return block
 
     def _check_fresh(self, name: str, session: Session, block: blocks.Block, now: Moment) -> None:
-        contact = self._downlink.contact(name)
-        if block.boot != contact.boot:
+        last_seen = self._downlink.last_seen(name)
+        if block.boot != last_seen.boot:
             raise Refused("superseded", "it is from another start of the device")
-        if block.tick < contact.ticks[block.boot] + now.steady_ms - session.heard_ms - MAX_AGE_MS:
+        if block.tick < last_seen.ticks[block.boot] + now.steady_ms - session.heard_ms - MAX_AGE_MS:
             raise Refused("stale", "it is too old to be live")
 
     def _topics(self, device: Device) -> Iterator[str]:
         """A block's rows share one topic, so no field but `device` can be in it."""
         for name, digests in device.holds.items():
-            deployment = self._ledger.deployments.get(name)
+            deployment = self._state.deployments.get(name)
             for digest in digests:
                 policy = deployment.versions.get(digest) if deployment else None
                 for output in (

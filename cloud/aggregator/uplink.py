@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
-from wellhead.cloud.aggregator.devices import Device, Session, remember
+from wellhead.cloud.aggregator.commit import PendingCommit
 from wellhead.cloud.aggregator.downlink import Downlink
 from wellhead.cloud.aggregator.faults import FaultWatch
-from wellhead.cloud.aggregator.journal import Journal
-from wellhead.cloud.aggregator.lending import Lending
-from wellhead.cloud.aggregator.moment import Moment
-from wellhead.cloud.aggregator.posts import plain
+from wellhead.cloud.aggregator.leases import Leases
 from wellhead.cloud.aggregator.restating import Restating
 from wellhead.cloud.aggregator.rollout import Rollout
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.control.devices import Device, Session, remember
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.model.posts import plain
 from wellhead.protocol import cbor, envelope, messages, reader, topics
 from wellhead.protocol.envelope import Refused
 
@@ -25,19 +25,19 @@ _NO_PARTS = cbor.dumps([])
 class Uplink:
     def __init__(
         self,
-        journal: Journal,
+        pending: PendingCommit,
         downlink: Downlink,
         rollout: Rollout,
-        lending: Lending,
+        leases: Leases,
         root_key: bytes,
     ) -> None:
-        self._journal = journal
-        self._ledger = journal.ledger
+        self._pending = pending
+        self._state = pending.state
         self._downlink = downlink
         self._rollout = rollout
-        self._lending = lending
-        self._faults = FaultWatch(journal, downlink)
-        self._restating = Restating(journal, downlink)
+        self._leases = leases
+        self._faults = FaultWatch(pending, downlink)
+        self._restating = Restating(pending, downlink)
         self._root_key = root_key
         self._offline_at_ms: dict[str, int] = {}  # on the clock of `_listened_ms`
         self._excused_ms = 0
@@ -45,21 +45,21 @@ class Uplink:
 
     def receive(self, topic: str, payload: bytes, now: Moment) -> None:
         name = topics.sender(topic)
-        device = self._ledger.devices.get(name or "")
+        device = self._state.devices.get(name or "")
         try:
-            if name and device is None and not self._ledger.owns(name):
+            if name and device is None and not self._state.owns(name):
                 raise Refused("another aggregator's shard", topic)
             if device is None:
                 raise Refused("not enrolled", topic)
             if device.revoked:
                 raise Refused("revoked", topic)
-            if self._journal.full:
+            if self._pending.full:
                 raise Refused("overload", "the device will send it again")
             self._receive(device, topic, payload, now)
         except Refused as refusal:
-            self._ledger.counters[f"refused: {refusal.reason}"] += 1
+            self._state.counters[f"refused: {refusal.reason}"] += 1
             if device is not None:
-                refused = self._downlink.contact(device.name).refused
+                refused = self._downlink.last_seen(device.name).refused
                 refused[refusal.reason] = refused.get(refusal.reason, 0) + 1
                 if refusal.reason == "signature":
                     self._downlink.wrong_keys.add(device.name)
@@ -68,14 +68,14 @@ class Uplink:
         """The broker came or went. Nothing is known of any device until it speaks again."""
         self._downlink.sessions.clear()
         self._offline_at_ms.clear()
-        self.expect(self._ledger.devices, now)
+        self.expect(self._state.devices, now)
 
     def expect(self, names: Iterable[str], now: Moment) -> None:
         """Those that were online must speak soon to stay so."""
         for name in names:
-            if (device := self._ledger.devices[name]).online:
+            if (device := self._state.devices[name]).online:
                 self._set_presence(device, True, False, now)
-                patience_ms = self._downlink.contact(name).patience_ms
+                patience_ms = self._downlink.last_seen(name).patience_ms
                 self._offline_at_ms[name] = self._listened_ms(now) + patience_ms
 
     def notice_silence(self, now: Moment) -> None:
@@ -86,7 +86,7 @@ class Uplink:
         self._downlink.twins.forget_old(now.steady_ms)
         for name in [name for name, at in self._offline_at_ms.items() if at <= now_ms]:
             self.forget(name)
-            self._set_presence(self._ledger.devices[name], False, False, now)
+            self._set_presence(self._state.devices[name], False, False, now)
 
     def excuse(self, pause_ms: int) -> None:
         """The aggregator was not listening for this long, which is no device's silence."""
@@ -123,46 +123,46 @@ class Uplink:
     def _hear(self, device: Device, key: bytes, boot: int, tick: int, now: Moment) -> bool:
         """Note a sign of life, if it is one. Returns whether nothing newer has been heard."""
         name = device.name
-        contact = self._downlink.contact(name)
+        last_seen = self._downlink.last_seen(name)
         session = self._downlink.sessions.get(name)
-        newest = contact.ticks.get(boot, -1)
+        newest = last_seen.ticks.get(boot, -1)
         # An earlier boot may come back, but only in silence: else one delayed message from a
         # boot that was never heard would lock the living one out for good.
-        if boot != contact.boot and boot in contact.ticks:
-            self._downlink.twins.hear(name, contact, boot, tick, now.steady_ms)
+        if boot != last_seen.boot and boot in last_seen.ticks:
+            self._downlink.twins.hear(name, last_seen, boot, tick, now.steady_ms)
             if session or tick <= newest:
                 raise Refused("superseded", "the device has started again since")
         if tick <= newest:
             return tick == newest and session is not None
-        if session is None or boot != contact.boot:
+        if session is None or boot != last_seen.boot:
             session = self._downlink.sessions[name] = Session(key, now.steady_ms)
             self._set_presence(device, True, False, now)
-        remember(contact.ticks, boot, tick)
+        remember(last_seen.ticks, boot, tick)
         self._downlink.wrong_keys.discard(name)
-        session.heard_ms, contact.heard_us = now.steady_ms, now.us
-        self._offline_at_ms[name] = self._listened_ms(now) + contact.patience_ms
+        session.heard_ms, last_seen.heard_us = now.steady_ms, now.us
+        self._offline_at_ms[name] = self._listened_ms(now) + last_seen.patience_ms
         return True
 
     def _heartbeat(self, device: Device, heartbeat: dict[str, Any], now: Moment) -> None:
         name = device.name
-        contact = self._downlink.contact(name)
-        contact.heartbeat = heartbeat
+        last_seen = self._downlink.last_seen(name)
+        last_seen.heartbeat = heartbeat
         session = self._downlink.sessions[name]
         session.reported, session.reported_ms = True, now.steady_ms
-        self._offline_at_ms[name] = session.heard_ms - self._excused_ms + contact.patience_ms
+        self._offline_at_ms[name] = session.heard_ms - self._excused_ms + last_seen.patience_ms
         streams = {
             stream: {"fields": found.get("fields"), "units": found["units"]}
             for stream, found in heartbeat["streams"].items()
         }
         if streams != device.streams:
-            self._journal.record("announce", now, name, streams)
+            self._pending.record("announce", now, name, streams)
         self._faults.heartbeat(device, heartbeat, now)
         self._restating.heartbeat(device, heartbeat, now)
         if heartbeat.get("backlog") == 0:
             self._set_presence(device, True, True, now)
         self._downlink.send(name, "clock", now)
         self._rollout.reconcile(name, now)
-        self._lending.heartbeat(name)
+        self._leases.heartbeat(name)
 
     def _frame(
         self,
@@ -177,30 +177,30 @@ class Uplink:
         if frame.follows(last_seq):
             if frame.backlog and device.online:
                 self._set_presence(device, True, False, now)
-            self._journal.record("frame", now, name, message, frame=frame)
+            self._pending.record("frame", now, name, message, frame=frame)
             last_seq = frame.seq
             if is_newest:
                 self._faults.frame_taken(device, frame, now)
                 self._rollout.frame_taken(name, frame, now)
         else:
-            self._ledger.counters[
+            self._state.counters[
                 "frames repeated" if frame.seq <= last_seq else "frames early"
             ] += 1
-        self._journal.next.acks[name, frame.origin] = last_seq
+        self._pending.next.acks[name, frame.origin] = last_seq
         if is_newest:
             self._set_presence(device, True, frame.seq == last_seq and not frame.backlog, now)
-            self._lending.frame(name, now)
+            self._leases.frame(name, now)
 
     def _will(self, name: str, boot: int, now: Moment) -> None:
         """A will may be from a connection since replaced, so the device gets a chance to answer."""
-        if boot == self._downlink.contact(name).boot and name in self._offline_at_ms:
+        if boot == self._downlink.last_seen(name).boot and name in self._offline_at_ms:
             at_ms = min(self._offline_at_ms[name], self._listened_ms(now) + _WILL_GRACE_MS)
             self._offline_at_ms[name] = at_ms
             self._downlink.prompt(name, now)
 
     def _set_presence(self, device: Device, online: bool, caught_up: bool, now: Moment) -> None:
         if (online, caught_up) != (device.online, device.caught_up):
-            self._journal.record("presence", now, device.name, online, caught_up)
+            self._pending.record("presence", now, device.name, online, caught_up)
 
 
 def _read_frame(device: Device, message: dict[str, Any]) -> reader.Frame:

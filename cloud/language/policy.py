@@ -31,7 +31,7 @@ class Policy:
         if planner.mode is not Mode.WHOLE:
             check_privacy(planner)
         self.reads = source_fields(checked)
-        device, self.hub_plan = write_plans(planner, self.reads, name)
+        device, self.aggregator_plan = write_plans(planner, self.reads, name)
         self.name = name
         self.text = planner.source.text
         self.filename = planner.source.filename
@@ -39,7 +39,7 @@ class Policy:
         self.planner = planner
         self.digest: str = device["digest"]
         self.device_plan = device if device["pieces"] else None
-        self.cluster_plan: dict[str, Any] | None = None  # set by `cloud.cluster.cutting`
+        self.cluster_plan: dict[str, Any] | None = None  # set by `cloud.runtime.cutting`
         self.cluster_rules: set[str] = set()
         self.params = checked.params
         self.tables = checked.tables
@@ -55,7 +55,7 @@ class Policy:
             for flow in checked.flows.values()
             if flow.stream is None
         }
-        outputs = device["outputs"] + self.hub_plan["outputs"]
+        outputs = device["outputs"] + self.aggregator_plan["outputs"]
         self.outputs = [output for output in outputs if output["kind"] != "up"]
         # Streams whose events go somewhere whole, so that no field of them may be left out.
         self.whole_streams = {name for (name, _), fields in needed.items() if fields is None}

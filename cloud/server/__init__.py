@@ -1,1 +1,1 @@
-"""The aggregator as a process: its MQTT link, its HTTP API and the embedded broker."""
+"""The aggregator as a process: its start, its brokers, its backups and its check-up."""

@@ -3,8 +3,8 @@
 import asyncio
 from collections import Counter
 
-from wellhead.cloud.server.link import Link
-from wellhead.cloud.server.service import Service
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.connectors.link import Link
 from wellhead.protocol import topics
 
 _LOOK_S = 0.5
@@ -34,7 +34,7 @@ class BlockLink:
 
     def look(self) -> None:
         for name, count in self._drops.items():
-            self._service.aggregator.ledger.counters[f"packed blocks {name}"] += count
+            self._service.aggregator.state.counters[f"packed blocks {name}"] += count
         self._drops.clear()
         if self._link.connected or not self._service.link.connected:
             self._fine_ms = self._service.now().steady_ms

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import tomli_w
 
-from wellhead.cloud.client import Client
-from wellhead.cloud.config import BrokerAddress
-from wellhead.cloud.errors import ConflictError, RefusedError, UnavailableError
-from wellhead.cloud.operations.logins import PEER, enrolled_fields
+from wellhead.cloud.client.http import Client
+from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.errors import ConflictError, RefusedError, UnavailableError
+from wellhead.cloud.server.logins import PEER, enrolled_fields
 from wellhead.cloud.server.sockets import LOOPBACK
 from wellhead.cloud.storage.folder import DataFolder
 
@@ -102,8 +102,8 @@ def _through_api(
 
 
 def _directly(folder: DataFolder, name: str, tags: dict[str, Any], replace: bool) -> Identity:
+    from wellhead.cloud.aggregator.clock import Clock
     from wellhead.cloud.aggregator.recovery import Disk
-    from wellhead.cloud.server.clock import Clock
     from wellhead.cloud.server.opening import open_aggregator
 
     with ExitStack() as stack:
@@ -119,7 +119,7 @@ def _directly(folder: DataFolder, name: str, tags: dict[str, Any], replace: bool
         if broker.username == PEER:
             raise RefusedError(_NEEDS_BROKER)
         aggregator, log, store = stack.enter_context(open_aggregator(folder, config))
-        now = Clock.resuming(aggregator.ledger)()
+        now = Clock.resuming(aggregator.state)()
         aggregator.ownership.settle(config.shards, now)
         key = aggregator.enroll(name, tags, "admin", now, replace)
         commit = aggregator.take_commit(now)

@@ -7,9 +7,9 @@ from functools import partial
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.deployment import Compiler
 from wellhead.cloud.aggregator.recovery import Disk
-from wellhead.cloud.config import Config
-from wellhead.cloud.errors import RefusedError
 from wellhead.cloud.language import compile_policy, plugins
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.log import FileLog
 from wellhead.cloud.storage.store import SqliteStore

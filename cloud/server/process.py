@@ -9,22 +9,22 @@ from dataclasses import dataclass, replace
 
 import uvicorn
 
-from wellhead.cloud.cluster.attaching import attach_cluster
-from wellhead.cloud.config import BrokerAddress, Config
-from wellhead.cloud.errors import ConflictError, RefusedError
-from wellhead.cloud.operations.mosquitto import Mosquitto
-from wellhead.cloud.outside.runner import Runner
-from wellhead.cloud.server.access import Caller, Role
-from wellhead.cloud.server.api import create_app
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.api.access import Caller, Role
+from wellhead.cloud.api.app import create_app
+from wellhead.cloud.connectors.outlets import Outlets
+from wellhead.cloud.connectors.runner import Runner
+from wellhead.cloud.control.tokens import Tokens
+from wellhead.cloud.model.config import BrokerAddress, Config
+from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.model.shards import ALL, parse_shards
+from wellhead.cloud.scale.flink.attaching import attach_cluster
+from wellhead.cloud.scale.owners import Owners
 from wellhead.cloud.server.blocks import BlockLink
+from wellhead.cloud.server.mosquitto import Mosquitto
 from wellhead.cloud.server.opening import open_aggregator
-from wellhead.cloud.server.outlets import Outlets
-from wellhead.cloud.server.owners import Owners
-from wellhead.cloud.server.service import Service
 from wellhead.cloud.server.shipping import shipping
 from wellhead.cloud.server.sockets import LOOPBACK, listen
-from wellhead.cloud.server.tokens import Tokens
-from wellhead.cloud.shards import ALL, parse_shards
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.history import History
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 
-from wellhead.cloud.errors import RefusedError
-from wellhead.cloud.server.service import Service
-from wellhead.cloud.storage.chunks import Rule
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.rows import Rule
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.history import Lag
 from wellhead.cloud.storage.postgres import PostgresStore
@@ -60,7 +60,7 @@ class _Job:
     ) -> None:
         self._service, self._local, self._remote = service, local, remote
         self._shipper, self._thread = shipper, thread
-        self._counters = service.aggregator.ledger.counters
+        self._counters = service.aggregator.state.counters
         self._failure: str | None = None
         self._lag = Lag(False, 0, 0)
         self._counted: dict[str, int] = {}
@@ -133,7 +133,7 @@ class _Job:
                 _log.warning("Stored rows that reach PostgreSQL at the next start: %d.", rows)
 
     def _rules(self) -> list[Rule]:
-        deployments = self._service.aggregator.ledger.deployments.values()
+        deployments = self._service.aggregator.state.deployments.values()
         return [rule for each in deployments for rule in each.stored_rules()]
 
     def _round(self, rules: list[Rule], now_us: int) -> tuple[bool, int]:

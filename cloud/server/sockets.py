@@ -3,7 +3,7 @@
 import errno
 import socket
 
-from wellhead.cloud.errors import ConflictError, RefusedError
+from wellhead.cloud.model.errors import ConflictError, RefusedError
 
 LOOPBACK = "127.0.0.1"
 

@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from wellhead.cloud.config import TEMPLATE, Config
-from wellhead.cloud.errors import ConflictError, RefusedError, check_format
+from wellhead.cloud.model.config import TEMPLATE, Config
+from wellhead.cloud.model.errors import ConflictError, RefusedError, check_format
 from wellhead.cloud.storage.files import write_private
 
 FORMAT = 1

@@ -7,7 +7,7 @@ opens unchanged and stays one.
 import json
 import sqlite3
 
-from wellhead.cloud.storage.chunks import Gap
+from wellhead.cloud.model.rows import Gap
 
 _DETAILS = """
 CREATE TABLE IF NOT EXISTS gap_details (

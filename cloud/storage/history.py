@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wellhead.cloud.storage.chunks import Change, Event, Gap, Record, unpack
+from wellhead.cloud.model.rows import Change, Event, Gap, Record, unpack
 from wellhead.cloud.storage.gaps import read_gaps
 from wellhead.cloud.storage.store import EVERY_DEVICE
 

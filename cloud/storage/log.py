@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wellhead.cloud.errors import RefusedError, check_format
+from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.storage.files import sync_folder, write_private
 
 FORMAT = 1

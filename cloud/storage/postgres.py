@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any, NamedTuple
 
-from wellhead.cloud.storage.chunks import Gap, Record, Rule
+from wellhead.cloud.model.rows import Gap, Record, Rule
 from wellhead.cloud.storage.postgres_cells import to_cells
 from wellhead.cloud.storage.postgres_gaps import add_gaps
 from wellhead.cloud.storage.postgres_link import Connection, Link

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import cbor2
 
-from wellhead.cloud.storage.chunks import Record
+from wellhead.cloud.model.rows import Record
 
 MAX_ROW_BYTES = 64 << 20
 _DEVICE_CHARS = 200  # an index entry has 2,700 bytes

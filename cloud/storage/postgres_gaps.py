@@ -4,7 +4,7 @@ import json
 from hashlib import sha256
 from typing import Any
 
-from wellhead.cloud.storage.chunks import Gap
+from wellhead.cloud.model.rows import Gap
 from wellhead.cloud.storage.postgres_cells import text_cell
 from wellhead.cloud.storage.postgres_link import Connection
 from wellhead.cloud.storage.postgres_schema import has_gap_details

@@ -7,8 +7,8 @@ from pathlib import Path
 from queue import Empty, LifoQueue
 from typing import Any
 
-from wellhead.cloud.errors import RefusedError, UnavailableError
-from wellhead.cloud.storage.chunks import Event, Gap
+from wellhead.cloud.model.errors import RefusedError, UnavailableError
+from wellhead.cloud.model.rows import Event, Gap
 from wellhead.cloud.storage.history import History, Stored, is_from
 from wellhead.cloud.storage.postgres_cells import device_cell, key_of, record_of, text_cell
 from wellhead.cloud.storage.postgres_link import DatabaseError, Link

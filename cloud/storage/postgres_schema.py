@@ -1,6 +1,6 @@
 """The `wellhead` schema in PostgreSQL. Its views are for people; its `_` tables are private."""
 
-from wellhead.cloud.errors import RefusedError, check_format
+from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.storage.postgres_link import Connection
 
 FORMAT = 1

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import cbor2
 
-from wellhead.cloud.storage.chunks import Gap, Rule, unpack
+from wellhead.cloud.model.rows import Gap, Rule, unpack
 from wellhead.cloud.storage.gaps import read_gaps
 from wellhead.cloud.storage.postgres import UNSTORABLE, Mark, PostgresStore, Row
 from wellhead.cloud.storage.store import EVERY_DEVICE, SqliteStore

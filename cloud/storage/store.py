@@ -11,8 +11,8 @@ from pathlib import Path
 
 import cbor2
 
-from wellhead.cloud.errors import RefusedError, check_format
-from wellhead.cloud.storage.chunks import Gap, Outcome, Rule, unpack
+from wellhead.cloud.model.errors import RefusedError, check_format
+from wellhead.cloud.model.rows import Gap, Outcome, Rule, unpack
 from wellhead.cloud.storage.gaps import add_gap, trim_gaps
 
 FORMAT = 1

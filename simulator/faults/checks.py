@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from wellhead.cloud.aggregator import views
+from wellhead.cloud.views import fleet as views
 from wellhead.simulator.faults.freshness import check_alarm_list
 from wellhead.simulator.faults.gaps import Gaps
 from wellhead.simulator.faults.plant import Plant
@@ -95,13 +95,13 @@ def check_settled(plant: Plant, name: str) -> Iterator[str]:
     aggregator, machine = plant.aggregator, plant.machines[name]
     assert aggregator
     for policy in NAME, GUARDS:
-        desired = aggregator.ledger.deployments.get(policy)
+        desired = aggregator.state.deployments.get(policy)
         running = machine.agent.policies.get(policy)
         wanted = desired.policy.digest if desired and desired.policy and desired.running else None
-        hub = desired.hub if desired else None
+        runtime = desired.runtime if desired else None
         if (running.digest if running else None) != wanted:
             yield f"{name} does not run the desired version of `{policy}`"
-        elif wanted and hub and running and running.engine.values != hub.values(name):
+        elif wanted and runtime and running and running.engine.values != runtime.values(name):
             yield f"{name} does not have the desired params"
     shown = views.latest(aggregator, NAME, "hot", plant.history.latest(NAME, "hot", None, name))
     if [record["active"] for record in shown] != [machine.hot]:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from wellhead.cloud.aggregator.recovery import Disk
-from wellhead.cloud.operations.backup import write_backup
-from wellhead.cloud.operations.restore import restore
-from wellhead.cloud.storage.chunks import Outcome
+from wellhead.cloud.model.rows import Outcome
+from wellhead.cloud.server.backup import write_backup
+from wellhead.cloud.server.restore import restore
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.history import History
 from wellhead.cloud.storage.log import FileLog

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from wellhead.cloud.aggregator import views
 from wellhead.cloud.aggregator.core import Aggregator
+from wellhead.cloud.views import fleet as views
 from wellhead.simulator.faults.plant import Plant
 from wellhead.simulator.faults.policies import GUARD_NAMES, GUARDS, NAME
 
@@ -40,7 +40,7 @@ class ViewWatch:
     def _is_overdue(self, name: str, stream: str, true_ms: int) -> bool:
         """`true_ms` is when the sensor last bore the value out."""
         plant = self._plant
-        if plant.aggregator and name not in plant.aggregator.ledger.devices:
+        if plant.aggregator and name not in plant.aggregator.state.devices:
             return True
         true_ms += plant.machines[name].sensors[stream].period_us // 1000
         if self._troubled_ms.get(name, 0) + _BACKOFF_MS < true_ms:
@@ -63,7 +63,7 @@ class ViewWatch:
 
     def _check_alarms(self, aggregator: Aggregator) -> Iterator[str]:
         plant = self._plant
-        for found, alarm in aggregator.ledger.board.alarms.items():
+        for found, alarm in aggregator.state.alarm_list.alarms.items():
             name, stream = alarm.key["device"], _ALARM_STREAMS[alarm.policy]
             true_ms = plant.machines[name].sensors[stream].was_ms[bool(alarm.active)]
             if self._is_overdue(name, stream, true_ms + _ALARM_WAIT_MS):
@@ -78,7 +78,7 @@ def check_alarm_list(plant: Plant, name: str) -> Iterator[str]:
     aggregator, machine = plant.aggregator, plant.machines[name]
     assert aggregator
     rules = ["hot"]
-    if (guards := aggregator.ledger.deployments.get(GUARDS)) and not guards.removed:
+    if (guards := aggregator.state.deployments.get(GUARDS)) and not guards.removed:
         assert guards.policy
         rules += [alarm for _, alarm in GUARD_NAMES if alarm in guards.policy.rules]
     listed = sorted(

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from wellhead.cloud.aggregator.clock import Clock
+from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.core import Aggregator
-from wellhead.cloud.aggregator.journal import Commit
-from wellhead.cloud.aggregator.moment import Moment
-from wellhead.cloud.config import Config
 from wellhead.cloud.language import Policy, compile_policy
-from wellhead.cloud.server.clock import Clock
-from wellhead.cloud.storage.chunks import Event
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.model.rows import Event
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.edge.agent.settings import Settings
 from wellhead.protocol import topics
@@ -84,7 +84,7 @@ class Plant:
         self._disk, self.commit = self.volume.mount(lost_power), None
         aggregator = self.aggregator = self._disk.recover(Config(), _compile, self._root_key)
         before_us = self.now.us
-        self._clock = Clock(max(0, aggregator.ledger.now_us), self._wall_ns, self._steady_ns)
+        self._clock = Clock(max(0, aggregator.state.now_us), self._wall_ns, self._steady_ns)
         self.set_back_us += max(0, before_us - self.now.us)
         if before_us - self.now.us > _FAR_US:
             self.earlier_offsets_us.append(self.now.us - 1000 * self.now_ms)
@@ -125,9 +125,9 @@ class Plant:
         aggregator = self.aggregator
         for name, machine in self.machines.items() if aggregator else ():
             if aggregator and name not in self.unkeyed:
-                if name not in aggregator.ledger.devices:
+                if name not in aggregator.state.devices:
                     aggregator.enroll(name, {}, "simulator", self.now)
-                key = aggregator.ledger.devices[name].key(self._root_key)
+                key = aggregator.state.devices[name].key(self._root_key)
                 if key != machine.settings.key:
                     machine.settings.key = key
                     self.restart_machine(name)
@@ -185,7 +185,7 @@ class Plant:
     def _send(self, aggregator: Aggregator) -> None:
         for topic, payload in aggregator.take_messages(self.now):
             self._publish(topic, payload)
-        self.lent_ms.update({device: self.now_ms for device, _ in aggregator.lending.lent})
+        self.lent_ms.update({device: self.now_ms for device, _ in aggregator.leases.granted})
 
     def _publish(self, topic: str, payload: bytes) -> None:
         if topic.startswith(topics.PREFIX):

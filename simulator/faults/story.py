@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from wellhead.cloud.errors import UnavailableError
-from wellhead.cloud.hub.runtime import AHEAD_US
+from wellhead.cloud.model.errors import UnavailableError
+from wellhead.cloud.runtime.version import AHEAD_US
 from wellhead.simulator.faults import checks, fleet, gaps, policies, troubles
 from wellhead.simulator.faults.freshness import ViewWatch
 from wellhead.simulator.faults.machine import Machine

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from wellhead.cloud.errors import ConflictError
+from wellhead.cloud.model.errors import ConflictError
 from wellhead.simulator.faults.plant import AGGREGATOR
 from wellhead.simulator.faults.policies import GUARD_NAMES, GUARDS, NAME
 from wellhead.simulator.faults.sensors import HANGS, NULL, RAISES
@@ -112,9 +112,9 @@ def _a_version_is_pushed(story: "Story") -> Mend:
 def _a_param_is_set(story: "Story") -> Mend:
     device = story.chance.choice([None, *story.plant.machines])
     aggregator = story.plant.aggregator
-    if aggregator and device in (None, *aggregator.ledger.devices):
+    if aggregator and device in (None, *aggregator.state.devices):
         values = {"gain": story.chance.randrange(9)}
-        aggregator.operations.set_params(NAME, values, [], device, "simulator", story.plant.now)
+        aggregator.commands.set_params(NAME, values, [], device, "simulator", story.plant.now)
     return None
 
 
@@ -171,7 +171,7 @@ def _the_backup_is_restored(story: "Story") -> Mend:
 
 def _a_device_gets_a_new_key(story: "Story") -> Mend:
     plant, (name, _) = story.plant, story.machine()
-    if not plant.aggregator or name not in plant.aggregator.ledger.devices:
+    if not plant.aggregator or name not in plant.aggregator.state.devices:
         return None
     how = story.chance.choice(["rotated", "replaced", "unenrolled"])
     story.told[-1] += f", {how}"
@@ -192,7 +192,7 @@ def _rules_are_renamed(story: "Story") -> Mend:
 
 def _a_policy_is_removed(story: "Story") -> Mend:
     aggregator = story.plant.aggregator
-    if aggregator and GUARDS in aggregator.ledger.deployments:
+    if aggregator and GUARDS in aggregator.state.deployments:
         aggregator.remove(GUARDS, "simulator", story.plant.now)
     return (lambda: story.push_guards(0)) if story.chance.random() < 0.7 else None
 

@@ -5,11 +5,11 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from wellhead.cloud.hub.context import conversions, index_table
 from wellhead.cloud.language import Policy, compile_policy
 from wellhead.cloud.language.errors import listed, suggest
 from wellhead.cloud.language.planner import Mode
 from wellhead.cloud.language.plugins import Plugins, load
+from wellhead.cloud.runtime.context import conversions, index_table
 from wellhead.edge.engine.block import Block
 from wellhead.edge.engine.values import clean
 from wellhead.edge.formats import read_table
@@ -188,7 +188,7 @@ def _read_table(policy: Policy, name: str, path: Path, is_own_file: bool) -> lis
     if not is_own_file or policy.tables[name].kind == "file":
         key = policy.tables[name].key if name in policy.tables else []
         return read_table(data, str(path), columns, keys=key)
-    from wellhead.cloud.outside import errors, rdf
+    from wellhead.cloud.aggregator.outside import errors, rdf
 
     try:
         return rdf.query_file(data, path.name, policy.tables[name].args[1], columns)

@@ -7,10 +7,10 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from wellhead.cloud.hub.queries import Queries
-from wellhead.cloud.hub.runtime import Runtime
-from wellhead.cloud.hub.snapshots import restore_runtime, save_runtime
 from wellhead.cloud.language import Policy
+from wellhead.cloud.runtime.queries import Queries
+from wellhead.cloud.runtime.snapshots import restore_version, save_version
+from wellhead.cloud.runtime.version import VersionRuntime
 from wellhead.edge.engine.ending import Ending
 from wellhead.edge.engine.lowering import lower
 from wellhead.edge.engine.values import NEVER, tidy
@@ -38,10 +38,10 @@ class Split(Backend):
     def __init__(self, policy: Policy, values: dict[str, Any], on_micropython: bool) -> None:
         super().__init__()
         self._policy = policy
-        self._plan = policy.device_plan or policy.hub_plan | {"pieces": [], "outputs": []}
-        self._hub = Runtime(policy, self._acted, values)
-        self._hub.in_step = True
-        self._queries = Queries(self._hub)
+        self._plan = policy.device_plan or policy.aggregator_plan | {"pieces": [], "outputs": []}
+        self._runtime = VersionRuntime(policy, self._acted, values)
+        self._runtime.in_step = True
+        self._queries = Queries(self._runtime)
         self._gates = {gate["id"]: index for index, gate in enumerate(self._plan["gates"])}
         self._lends = any(gate["lent"] for gate in self._plan["gates"])
         self._leases: dict[tuple[str, str], int] = {}
@@ -77,7 +77,7 @@ class Split(Backend):
             "boot": (1 << 63) - 1,
             "seq": number,
             "oldest": number,
-            "progress": self._hub.home.now,
+            "progress": self._runtime.home.now,
             "parts": [[self._policy.name, self._policy.digest, packed]],
         }
         payload = envelope.seal(_KEY, name, message)
@@ -98,17 +98,17 @@ class Split(Backend):
             batch = events[start : start + size]
             if self._lends:
                 self.advance(batch[0][0])
-                self._hub.meet(batch[0][1]["device"])
+                self._runtime.meet(batch[0][1]["device"])
                 self._lend()
             self._ask(*[["event", stream if on_device else None, *event] for event in batch])
             for command, (t, record) in enumerate(batch):
                 self._run_deadlines(t, command)
-                if self._hub.program.deciders:
-                    self._hub.meet(record["device"])
-                self._hub.begin_input()
-                published = self._receive(command, True, self._hub.home.now)
+                if self._runtime.program.deciders:
+                    self._runtime.meet(record["device"])
+                self._runtime.begin_input()
+                published = self._receive(command, True, self._runtime.home.now)
                 if not on_device:
-                    self._hub.deliver(stream, t, record)
+                    self._runtime.deliver(stream, t, record)
                 self._finish_step(published)
                 self._lend()
 
@@ -122,57 +122,57 @@ class Split(Backend):
         self._lend()
 
     def _next_deadline(self, until: int) -> int:
-        hub = self._hub
-        if hub.soonest <= until:
-            hub.soonest = min(
-                (lane.timers[0][0] for lane in hub.lanes() if lane.timers), default=NEVER
+        runtime = self._runtime
+        if runtime.soonest <= until:
+            runtime.soonest = min(
+                (lane.timers[0][0] for lane in runtime.lanes() if lane.timers), default=NEVER
             )
-        return hub.soonest
+        return runtime.soonest
 
     def _run_deadlines(self, until: int, command: int) -> None:
         """The aggregator's steps up to a time, with what the devices' deadlines gave in each."""
-        hub, sent = self._hub, self._sent
+        runtime, sent = self._runtime, self._sent
         while True:
             due = self._next_deadline(until)
             if sent and sent[0][:2] == (command, False):
                 due = min(due, sent[0].clock)
             if due > until:
                 break
-            lanes = [lane for lane in hub.lanes() if lane.timers or lane.kind != "device"]
+            lanes = [lane for lane in runtime.lanes() if lane.timers or lane.kind != "device"]
             for lane in lanes:
-                hub.begin_deadlines(lane, due)
+                runtime.begin_deadlines(lane, due)
             self._finish_step(self._receive(command, False, due))
             for lane in lanes:
                 lane.done = lane.now
-        for lane in hub.home, hub.fleet:
-            hub.advance(until, lane)
+        for lane in runtime.home, runtime.fleet:
+            runtime.advance(until, lane)
 
     def _receive(self, command: int, is_input: bool, clock: int) -> list[_Sent]:
         """Delivers the results of one step. Returns those that the devices published."""
-        hub, published = self._hub, []
+        runtime, published = self._runtime, []
         while self._sent and self._sent[0][:2] == (command, is_input):
             if self._sent[0].clock > clock:
                 break
             sent = self._sent.popleft()
-            if source := hub.plan["channels"][sent.channel]:
-                hub.lane = hub.lane_of(sent.device)
-                hub.deliver(source["stream"], sent.t, sent.record)
+            if source := runtime.plan["channels"][sent.channel]:
+                runtime.lane = runtime.lane_of(sent.device)
+                runtime.deliver(source["stream"], sent.t, sent.record)
                 if is_input and source["stream"].endswith("#judged") and sent.record["activation"]:
-                    hub.drain()  # a gate opens last in its step, which may be the device's meeting
+                    runtime.drain()  # a gate opens last in its step, which may meet the device
             else:
                 published.append(sent)
-        hub.lane = hub.home
+        runtime.lane = runtime.home
         return published
 
     def _finish_step(self, published: list[_Sent]) -> None:
-        self._hub.drain()
+        self._runtime.drain()
         self._publish(published)
 
     def _publish(self, published: list[_Sent]) -> None:
         for sent in published:
             output = self._plan["outputs"][sent.channel]
             gate = self._policy.planner.policy.flows["=" + output["rule"]].gate
-            judge: Any = gate and self._hub.program.stages.get(gate.step.spec["id"])
+            judge: Any = gate and self._runtime.program.stages.get(gate.step.spec["id"])
             if judge and not judge.activation(sent.device):
                 continue  # this very step ended the lease
             self.emit(output["rule"], sent.t, sent.record)
@@ -181,18 +181,18 @@ class Split(Backend):
                 self._traffic["bytes_sent"] += len((name + to_json(sent.t, sent.record)).encode())
 
     def _lend(self) -> None:
-        if self._lends and self._hub.switches != self._switches:
-            self._switches = self._hub.switches
-            before, self._leases = self._leases, self._hub.leases()
+        if self._lends and self._runtime.switches != self._switches:
+            self._switches = self._runtime.switches
+            before, self._leases = self._leases, self._runtime.leases()
             for device, gate in sorted(before.keys() | self._leases.keys()):
                 self._ask(["lend", self._gates[gate], device, self._leases.get((device, gate), 0)])
 
     def end(self) -> None:
-        now: int | None = self._hub.home.now
+        now: int | None = self._runtime.home.now
         if now is not None and now > -NEVER:
-            for device in self._hub.own:
-                self._hub.lane_of(device)  # brings its clock up to date
-            ending = Ending([self._hub], now, self._ask(["end"]))
+            for device in self._runtime.own:
+                self._runtime.lane_of(device)  # brings its clock up to date
+            ending = Ending([self._runtime], now, self._ask(["end"]))
             while now is not None:
                 ending.begin(now)
                 published = self._receive(0, False, now)
@@ -209,13 +209,13 @@ class Split(Backend):
 
     def counters(self) -> dict[str, int]:
         devices = self._ask(["counters"]) if self._counted is None else self._counted
-        return {**(Counter(devices) + Counter(self._hub.counters)), **self._traffic}
+        return {**(Counter(devices) + Counter(self._runtime.counters)), **self._traffic}
 
     def snapshot(self) -> Any:
-        return [self._ask(["save"]), save_runtime(self._hub), dict(self._traffic)]
+        return [self._ask(["save"]), save_version(self._runtime), dict(self._traffic)]
 
     def restore(self, saved: Any) -> None:
         self._ask(["restore", *saved[0]])
-        restore_runtime(self._hub, saved[1])
-        self._leases = self._hub.leases()
+        restore_version(self._runtime, saved[1])
+        self._leases = self._runtime.leases()
         self._traffic.update(saved[2])

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from wellhead.cloud.hub.queries import Queries
 from wellhead.cloud.language import Policy
+from wellhead.cloud.runtime.queries import Queries
 from wellhead.edge.engine import loops
 from wellhead.edge.engine.block import Block
 from wellhead.edge.engine.core import Engine

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from inspect import signature
 from typing import Any
 
-from wellhead.cloud.errors import UnavailableError
-from wellhead.cloud.handover import Leader
+from wellhead.cloud.client.migration import Leader
+from wellhead.cloud.model.errors import UnavailableError
 from wellhead.simulator.virtual.site import Site
 
 # Called with a step's name, and "before", "applied" or "durable". It may raise, or crash a site.

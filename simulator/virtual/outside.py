@@ -1,6 +1,7 @@
 """The aggregator's `sql` and `http` tables and its posts, answered at once and from memory.
 
-`cloud.outside.runner` does this in real time. `sparql` tables and outside streams are left to it.
+`cloud.connectors.runner` does this in real time.
+`sparql` tables and outside streams are left to it.
 """
 
 import sqlite3
@@ -10,12 +11,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from wellhead.cloud.aggregator.core import Aggregator
-from wellhead.cloud.aggregator.moment import Moment
+from wellhead.cloud.aggregator.outside import reach
+from wellhead.cloud.aggregator.outside.errors import SourceError
+from wellhead.cloud.aggregator.outside.source import SourceName
+from wellhead.cloud.connectors import tables
 from wellhead.cloud.language import Policy
-from wellhead.cloud.outside import reach, tables
-from wellhead.cloud.outside.errors import SourceError
-from wellhead.cloud.outside.source import SourceName
-from wellhead.cloud.storage.chunks import Record
+from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.model.rows import Record
 
 # Takes a path with its query, and the body of a post or None. Raises OSError if it is down.
 Server = Callable[[str, bytes | None], bytes]

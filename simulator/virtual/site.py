@@ -16,10 +16,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from wellhead.cloud.aggregator.moment import Moment
 from wellhead.cloud.aggregator.recovery import Disk
-from wellhead.cloud.config import Config
 from wellhead.cloud.language import compile_policy
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.storage.history import History
 from wellhead.edge.agent.driver import Driver
 from wellhead.edge.agent.settings import Settings
@@ -125,7 +125,7 @@ class Site:
                 site.now_ms = now_ms
 
     def _serve(self) -> None:
-        """What `cloud.server.service` does for the aggregator in real time."""
+        """What `cloud.aggregator.service` does for the aggregator in real time."""
         aggregator, now = self.aggregator, self.now
         if self.now_ms >= self._tick_due_ms:
             self._tick_due_ms = self.now_ms + self._tick_ms
@@ -147,7 +147,7 @@ class Site:
         self.broker.publish(topic, payload, self.now_ms)
 
     def _hear_up(self, message: Message) -> None:
-        is_subscribed = self.aggregator.ledger.owns(message.topic.rpartition("/")[2])
+        is_subscribed = self.aggregator.state.owns(message.topic.rpartition("/")[2])
         if is_subscribed and not self.is_down:
             self.aggregator.receive(message.topic, message.payload, self.now)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wellhead.cloud.errors import UnknownNameError
+from wellhead.cloud.model.errors import UnknownNameError
 from wellhead.simulator.worlds.alarms import Alarms
 from wellhead.simulator.worlds.car import Cars
 from wellhead.simulator.worlds.fleet import Fleet

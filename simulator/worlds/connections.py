@@ -12,8 +12,8 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
-from wellhead.cloud.config import BrokerAddress
-from wellhead.cloud.errors import RefusedError, UnavailableError
+from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.errors import RefusedError, UnavailableError
 
 _KEEPALIVE_S = 60
 _TOPICS_A_REQUEST = 100

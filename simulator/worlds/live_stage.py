@@ -11,10 +11,10 @@ from functools import partial
 from threading import Event
 from typing import Any
 
-from wellhead.cloud.client import Client
-from wellhead.cloud.config import BrokerAddress
-from wellhead.cloud.errors import UnavailableError
-from wellhead.cloud.group import or_none
+from wellhead.cloud.client.group import or_none
+from wellhead.cloud.client.http import Client
+from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.errors import UnavailableError
 from wellhead.edge.agent.settings import Settings
 from wellhead.protocol import topics
 from wellhead.simulator.virtual.broker import Message

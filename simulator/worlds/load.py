@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 from wellhead.edge.agent.core import Agent
 from wellhead.simulator.worlds.live_stage import LiveStage
 from wellhead.simulator.worlds.script import Record

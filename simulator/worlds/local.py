@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from wellhead.cloud.client import Client
+from wellhead.cloud.client.http import Client
 from wellhead.cloud.server.process import Options, run_aggregator
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.simulator.worlds.live_stage import LiveStage

@@ -6,10 +6,10 @@ from functools import partial
 from threading import Event
 from typing import Any, TypeVar
 
-from wellhead.cloud import merging
-from wellhead.cloud.config import BrokerAddress
-from wellhead.cloud.errors import RefusedError
-from wellhead.cloud.group import Group
+from wellhead.cloud.client import merging
+from wellhead.cloud.client.group import Group
+from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.errors import RefusedError
 from wellhead.simulator.worlds.live_stage import LiveStage
 from wellhead.simulator.worlds.script import Record
 from wellhead.simulator.worlds.stage import Member, Show

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from threading import Event
 from typing import Any, NamedTuple
 
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 from wellhead.edge.agent.driver import Driver
 from wellhead.protocol import envelope, reader
 from wellhead.simulator.virtual.broker import Message

@@ -7,8 +7,8 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-from wellhead.cloud.aggregator import views
-from wellhead.cloud.config import Config
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.views import fleet as views
 from wellhead.protocol.rows import row
 from wellhead.simulator.virtual.broker import Message
 from wellhead.simulator.virtual.outside import Server

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.edge.micropython.rig import Rig
-from wellhead.cloud.operations import certificates
+from wellhead.cloud.server import certificates
 from wellhead.edge.flash.examine import examine
 from wellhead.edge.flash.target import PROBE, FlashError
 from wellhead.edge.micropython import split_heap

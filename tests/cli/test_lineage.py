@@ -3,7 +3,7 @@
 import pytest
 
 from wellhead.cli.lineage import id_before, named_id
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 
 
 def lineage(story):

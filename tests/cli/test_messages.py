@@ -6,7 +6,7 @@ from unittest.mock import Mock
 import pytest
 
 from wellhead.cli import doctor, flash, fleet, output
-from wellhead.cloud.operations import checkup
+from wellhead.cloud.server import checkup
 from wellhead.edge.flash.config import read_board_config
 from wellhead.edge.pi.table import ConfigError
 
@@ -24,7 +24,7 @@ def board_file(folder, link, rate=100):
 @pytest.mark.parametrize("link", [SERIAL, WIFI, '[link]\nvia = "wifi"\n'])
 def test_doctor_reads_a_boards_file_as_flash_does(tmp_path, monkeypatch, link):
     knocked = checkup.Check("ok", "shed", "the broker answers")
-    monkeypatch.setattr("wellhead.cloud.operations.knocking.knock", lambda *_: knocked)
+    monkeypatch.setattr("wellhead.cloud.server.knocking.knock", lambda *_: knocked)
     checks = list(doctor._device(board_file(tmp_path, link)))
     assert {each.result for each in checks} == {"ok"}
     assert "streams light" in [each.text for each in checks]

@@ -1,7 +1,7 @@
 import pytest
 
-from wellhead.cloud.config import BrokerAddress, Config
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.config import BrokerAddress, Config
+from wellhead.cloud.model.errors import RefusedError
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from wellhead.cloud.naming import named
+from wellhead.cloud.client.naming import named
 from wellhead.cloud.storage.folder import DataFolder
 
 

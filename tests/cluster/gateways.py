@@ -6,8 +6,8 @@ import threading
 from contextlib import closing
 from functools import partial
 
-from wellhead.cloud.group import Group
-from wellhead.cloud.naming import named
+from wellhead.cloud.client.group import Group
+from wellhead.cloud.client.naming import named
 from wellhead.edge.agent.driver import Driver
 from wellhead.simulator.worlds.spread_stage import SpreadStage
 from wellhead.simulator.worlds.stage import Member

@@ -8,7 +8,7 @@ import pytest
 from tests.end_to_end.pair import HIGH, LOW, serving_pair
 from tests.end_to_end.plant import Plant, until
 from tests.postgres import postgres_server
-from wellhead.cloud.storage.chunks import Rule
+from wellhead.cloud.model.rows import Rule
 from wellhead.cloud.storage.postgres import PostgresStore, Row
 
 SHARED = """stream reading = posted

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.cloud.cluster.rig import comparable
+from tests.cloud.flink.rig import comparable
 from tests.end_to_end.plant import WELLHEAD, Plant, free_port, until
 from tests.postgres import postgres_server, sql
-from wellhead.cloud.group import Group
-from wellhead.cloud.naming import named
+from wellhead.cloud.client.group import Group
+from wellhead.cloud.client.naming import named
 from wellhead.simulator import Replay
 from wellhead.simulator.worlds.fleet import Fleet
 from wellhead.simulator.worlds.script import Scripted

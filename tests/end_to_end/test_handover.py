@@ -6,7 +6,7 @@ from base64 import b64encode
 from contextlib import closing
 
 from tests.end_to_end.plant import Plant, free_port, until
-from wellhead.cloud.naming import Named
+from wellhead.cloud.client.naming import Named
 from wellhead.cloud.server.enrolment import enroll
 
 POLICY = """

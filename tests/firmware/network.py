@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 
 from tests.firmware.pico import firmware_folder
-from wellhead.cloud.operations import certificates
+from wellhead.cloud.server import certificates
 
 HOST, HOST_NAME = "192.0.2.1", "broker.test"
 AIR = {

@@ -42,7 +42,7 @@ class Press:
 
     @property
     def heartbeat(self):
-        return self.site.aggregator.downlink.contact(NAME).heartbeat
+        return self.site.aggregator.downlink.last_seen(NAME).heartbeat
 
     def gaps(self, since_ms=0):
         gaps = self.site.history.gaps(None, None, None, None)

@@ -79,7 +79,9 @@ def test_the_agent_has_the_heap_that_flash_found_and_keeps_its_plan(site):
     flashed = len(pico.console)
     site.run_until(lambda: "running p" in pico.console[flashed:])
     site.run(6000)
-    limit_bytes = site.aggregator.downlink.contact("shed").heartbeat["limit"]  # a 16th of its heap
+    limit_bytes = site.aggregator.downlink.last_seen("shed").heartbeat[
+        "limit"
+    ]  # a 16th of its heap
     assert 16 * limit_bytes / 1000 == pytest.approx(found_kb, abs=2)
 
 

@@ -81,7 +81,7 @@ def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site, monkeypatch):
     # Full queues of some would not fit this board, which would refuse them. The cases are short.
     monkeypatch.setattr("wellhead.edge.engine.lowering.memory_bytes", lambda *_: 0)
     pico = online(site)
-    contact, peaks, troubles = site.aggregator.downlink.contact(NAME), {}, {}
+    contact, peaks, troubles = site.aggregator.downlink.last_seen(NAME), {}, {}
 
     def report():
         return contact.heartbeat["plans"].get("p", {})

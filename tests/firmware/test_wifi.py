@@ -7,7 +7,7 @@ import ssl
 import pytest
 
 from tests.firmware.test_flash import shed
-from wellhead.cloud.operations import certificates
+from wellhead.cloud.server import certificates
 from wellhead.edge.flash.examine import NEEDED_STACK_BYTES
 
 RECONNECTIONS = int(os.environ.get("WELLHEAD_RECONNECTIONS", "3"))

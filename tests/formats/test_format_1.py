@@ -10,9 +10,9 @@ import pytest
 
 from tests.cloud.aggregator.site import START_US, Site
 from tests.conftest import ROOT
-from wellhead.cloud.aggregator import views
-from wellhead.cloud.server.tokens import Role, Tokens
+from wellhead.cloud.control.tokens import Role, Tokens
 from wellhead.cloud.storage.folder import DataFolder
+from wellhead.cloud.views import fleet as views
 from wellhead.edge.agent.core import Agent
 from wellhead.edge.agent.settings import Settings
 from wellhead.edge.engine.core import Engine

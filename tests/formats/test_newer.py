@@ -13,7 +13,7 @@ import pytest
 from tests.edge.agent.bench import DEVICE, KEY, Bench
 from tests.end_to_end.plant import Plant, free_port
 from tests.formats.test_format_1 import Resumed
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.server.process import Options, run_aggregator
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.edge.pi.config import read_config
@@ -120,10 +120,10 @@ def newer_envelope(key, topic, message):
 def test_a_message_to_the_aggregator(v1):
     key, topic = read_config(v1 / "pi.toml", v1).key, topics.up("pi")
     with closing(Resumed(v1)) as site:
-        position = site.aggregator.ledger.position
+        position = site.aggregator.state.position
         site.aggregator.receive(topic, newer_envelope(key, topic, {"type": "will"}), site.now)
         assert site.view("pi")["refused"] == {"format": 1}
-        assert site.aggregator.ledger.position == position
+        assert site.aggregator.state.position == position
 
 
 def test_a_message_to_a_device():

@@ -14,9 +14,9 @@ from unittest.mock import patch
 
 from tests.cloud.aggregator.site import START_US, Site
 from tests.fuzz.trees import MARK, edited
-from wellhead.cloud.aggregator import views
-from wellhead.cloud.hub import Hub
 from wellhead.cloud.language import PolicyError, compile_policy
+from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.views import fleet as views
 from wellhead.edge.engine.core import Engine
 from wellhead.edge.formats import FormatError, open_recording, read_table
 from wellhead.edge.micropython import mqtt
@@ -56,7 +56,7 @@ def policy(data):
     except PolicyError as error:
         assert str(error)
         return
-    Hub(compiled, lambda *_: None)
+    PolicyRuntime(compiled, lambda *_: None)
     if compiled.device_plan:
         Engine(compiled.device_plan, lambda *_: lambda *_: None, values_of(compiled))
 

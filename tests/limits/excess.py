@@ -16,12 +16,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from wellhead.cloud.aggregator.admission import admit_device
-from wellhead.cloud.aggregator.posts import read_events
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.aggregator.outside.errors import SourceError
+from wellhead.cloud.aggregator.outside.payloads import PayloadError, read_records
+from wellhead.cloud.connectors import http
 from wellhead.cloud.language import PolicyError, compile_policy
-from wellhead.cloud.outside import http
-from wellhead.cloud.outside.errors import SourceError
-from wellhead.cloud.outside.payloads import PayloadError, read_records
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.posts import read_events
 from wellhead.edge.engine.core import Engine
 from wellhead.edge.formats import FormatError, open_recording, read_table
 from wellhead.edge.micropython import mqtt

@@ -4,10 +4,10 @@ from contextlib import closing, suppress
 
 import pytest
 
-from tests.cloud.outside.rig import Web
-from tests.cloud.outside.test_http import call, get
-from wellhead.cloud.outside import reach
-from wellhead.cloud.outside.errors import SourceError
+from tests.cloud.connectors.rig import Web
+from tests.cloud.connectors.test_http import call, get
+from wellhead.cloud.aggregator.outside import reach
+from wellhead.cloud.aggregator.outside.errors import SourceError
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ import pytest
 from fastapi import FastAPI, HTTPException, Request
 
 from tests.end_to_end.plant import Plant
-from wellhead.cloud.server import access, rates
-from wellhead.cloud.server.tokens import Caller, Role, Tokens
+from wellhead.cloud.api import access, rates
+from wellhead.cloud.control.tokens import Caller, Role, Tokens
 
 JSON = {"Content-Type": "application/json"}
 

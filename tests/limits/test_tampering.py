@@ -32,7 +32,7 @@ def test_up(tmp_path, kind):
         def state():
             site.wait(2000 if kind == "will" else 0)  # a will takes effect after a grace
             shown = [site.view(name) | {"refused": None} for name in "ab"]
-            return site.aggregator.ledger.counters["frames"], site.values("raw"), shown
+            return site.aggregator.state.counters["frames"], site.values("raw"), shown
 
         before = state()
         device.inbox.clear()

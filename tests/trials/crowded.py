@@ -29,7 +29,7 @@ class CrowdedSite(Site):
         self.aggregator.push("p", text, {}, "trial", self.now)
 
     def lag_ms(self, name):
-        return self.now_ms - self.aggregator.ledger.devices[name].progress_us // 1000
+        return self.now_ms - self.aggregator.state.devices[name].progress_us // 1000
 
     def values(self, rule, name):
         return [row["value"] for _, row in self.history.rows("p", rule, device=name)]
@@ -42,7 +42,7 @@ class CrowdedSite(Site):
 
     def _read(self, topic, payload):
         self.read += 1
-        counters = self.aggregator.ledger.counters
+        counters = self.aggregator.state.counters
         before = counters["frames"]
         self.aggregator.receive(topic, payload, self.now)
         took_s = self.cost_s + self.frame_cost_s * (counters["frames"] - before)
@@ -96,7 +96,7 @@ def drain_backlog(folder, devices, minutes, messages_a_second):
             "worst_live_lag_ms": max(lags),
             "inbox_bytes": site.most_bytes,
             "dropped": dict(site.dropped),
-            "counters": dict(site.aggregator.ledger.counters),
+            "counters": dict(site.aggregator.state.counters),
         }
 
 

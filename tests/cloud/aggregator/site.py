@@ -2,13 +2,13 @@
 
 from contextlib import ExitStack
 
-from wellhead.cloud.aggregator import views
-from wellhead.cloud.aggregator.moment import Moment
 from wellhead.cloud.aggregator.recovery import Disk
-from wellhead.cloud.config import Config
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.server.opening import open_aggregator
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.history import History
+from wellhead.cloud.views import fleet as views
 from wellhead.edge.engine.core import Engine
 from wellhead.protocol import cbor, columns, envelope, topics
 
@@ -111,7 +111,7 @@ class Site:
 
     @property
     def counters(self):
-        return self.aggregator.ledger.counters
+        return self.aggregator.state.counters
 
 
 class Puppet:

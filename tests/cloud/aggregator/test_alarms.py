@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from wellhead.cloud.aggregator import alarms, flood, views
-from wellhead.cloud.errors import ConflictError, RefusedError
+from wellhead.cloud.aggregator import alarms
 from wellhead.cloud.language import compile_policy
+from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views import flood
 
 HOT = "hot = s |> alarm when value > 5 |> store"
 MINUTE_US = 60_000_000
@@ -36,7 +38,7 @@ def read(device, *values):
 
 
 def acknowledge(site, alarm):
-    site.aggregator.operations.acknowledge(alarm["id"], alarm["raised_at"], "seen", "ana", site.now)
+    site.aggregator.commands.acknowledge(alarm["id"], alarm["raised_at"], "seen", "ana", site.now)
 
 
 def test_an_alarm_stays_until_it_has_cleared_and_been_acknowledged(site, device):
@@ -72,8 +74,8 @@ def test_a_shelved_alarm_returns_by_itself(site, device):
     read(device, 9)
     alarm = board(site)[0]["id"]
     with pytest.raises(RefusedError, match="7 days"):
-        site.aggregator.operations.shelve(alarm, float("inf"), "", "ana", site.now)
-    site.aggregator.operations.shelve(alarm, 2, "", "ana", site.now)
+        site.aggregator.commands.shelve(alarm, float("inf"), "", "ana", site.now)
+    site.aggregator.commands.shelve(alarm, 2, "", "ana", site.now)
     read(device, 1, 9)
     assert states(site) == ["shelved"]
     site.wait(2000)

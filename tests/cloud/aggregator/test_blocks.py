@@ -8,8 +8,8 @@ import pytest
 
 from tests.protocol.test_blocks import START_US, message
 from wellhead.cloud.aggregator.unpacker import MAX_AGE_MS, MAX_ROWS_A_SECOND
-from wellhead.cloud.config import Config
-from wellhead.cloud.shards import ALL
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.shards import ALL
 from wellhead.protocol import envelope, topics
 from wellhead.simulator.virtual.site import Site
 
@@ -145,4 +145,4 @@ def test_of_two_aggregators_only_the_owner_publishes(tmp_path):
             site.broker.publish(topic, envelope.seal(key, topic, said), site.now_ms)
             site.run(100)
         assert [(each.topic, len(json.loads(each.payload))) for each in heard] == [("live/a", 2)]
-        assert not [name for name in other.aggregator.ledger.counters if "blocks" in name]
+        assert not [name for name in other.aggregator.state.counters if "blocks" in name]

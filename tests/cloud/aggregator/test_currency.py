@@ -2,7 +2,7 @@
 
 import pytest
 
-from wellhead.cloud.aggregator import views
+from wellhead.cloud.views import fleet as views
 
 FAILING = "sensor failing: t (no answer)"
 LENT = "stream t\nwhile t.value > 1 lease 3s {\nr = s |> store\n}"
@@ -15,7 +15,7 @@ def device(site):
 
 def leases(site):
     site.wait(100)
-    return sorted(device for device, _ in site.aggregator.lending.lent)
+    return sorted(device for device, _ in site.aggregator.leases.granted)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.cloud.aggregator.site import START_US
-from wellhead.cloud.operations.backup import write_backup
-from wellhead.cloud.operations.restore import restore
+from wellhead.cloud.server.backup import write_backup
+from wellhead.cloud.server.restore import restore
 
 TWO = "rs = s |> store\nrt = t |> store\nn = rt |> window 2 {n: count()} |> store"
 YEAR_US = 365 * 86_400_000_000
@@ -165,7 +165,7 @@ def test_a_fleet_window_that_lacks_late_data_is_marked(site):
 
 
 def test_a_policy_that_has_stopped_here_is_a_gap_until_it_is_pushed_again(site, device):
-    site.aggregator.deployment("p").use(lambda hub: 1 / 0)
+    site.aggregator.deployment("p").use(lambda runtime: 1 / 0)
     device.frame()
     site.wait(1000)
     assert spans(site, policy="p") == [("policy stopped", 1000, 2000, True)]
@@ -267,7 +267,7 @@ def test_a_gap_stays_among_the_rows_of_a_clock_that_is_only_a_little_ahead(site,
 
 
 def test_a_full_outbox_does_not_hide_what_a_restore_lost(site, device):
-    site.aggregator.ledger.standings.of("a").is_restored = True
+    site.aggregator.state.standings.of("a").is_restored = True
     device.seq += 5
     site.wait(4000)
     device.frame(oldest=device.seq + 1, gaps=[gap("outbox", 3000, 4000)])

@@ -4,7 +4,7 @@ from copy import copy
 
 import pytest
 
-from wellhead.cloud.aggregator import views
+from wellhead.cloud.views import fleet as views
 
 
 @pytest.fixture

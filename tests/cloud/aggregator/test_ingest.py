@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from wellhead.cloud.aggregator import journal, views
-from wellhead.cloud.hub import Hub
+from wellhead.cloud.aggregator import commit as journal
+from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.views import fleet as views
 from wellhead.protocol import cbor, columns, envelope, topics
 
 RAW = "raw = s |> store"
@@ -120,7 +121,7 @@ def test_bad_messages_are_counted_and_change_nothing(site):
     device, other = site.join("a"), site.join("b")
     site.run(RAW)
     good = device.sealed("frame", **device.make_frame(1))
-    position = site.aggregator.ledger.position
+    position = site.aggregator.state.position
     for payload in (
         good[:-1] + bytes([good[-1] ^ 1]),
         envelope.seal(other.key, topics.up("a"), envelope.unseal(device.key, topics.up("a"), good)),
@@ -132,7 +133,7 @@ def test_bad_messages_are_counted_and_change_nothing(site):
     other.send(good)
     device.heartbeat(free=b"bytes")
     site.aggregator.receive(topics.up("stranger"), good, site.now)
-    assert site.aggregator.ledger.position == position
+    assert site.aggregator.state.position == position
     assert site.view("a")["refused"] == {"signature": 2, "malformed": 3, "unknown": 1}
     assert site.counters["refused: not enrolled"] == 1
     device.send(good)
@@ -154,13 +155,13 @@ def test_a_policy_that_raises_stops_alone_and_a_push_starts_it_again(site, monke
     device = site.join("a")
     site.run(RAW, "good")
     bad = site.run("other = s |> store", "bad")["version"]
-    take = Hub.frame
+    take = PolicyRuntime.frame
 
-    def frame(hub, name, digest, *rest):
-        return 1 / 0 if digest == bad else take(hub, name, digest, *rest)
+    def frame(runtime, name, digest, *rest):
+        return 1 / 0 if digest == bad else take(runtime, name, digest, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Hub, "frame", frame)
+        patch.setattr(PolicyRuntime, "frame", frame)
         device.frame(1)
         site.commit(checkpoint=True)
     site.restart()

@@ -40,7 +40,7 @@ def test_policies_follow_a_change_of_tags(site):
     device = site.join("a", kind="lathe", line=1)
     site.run('devices kind == "press"\nr = s |> map {value: tags.line} |> store')
     for tags in {"kind": "press", "line": 2}, {"kind": "press", "line": 3}, {}:
-        site.aggregator.operations.set_tags("a", tags, "ana", site.now)
+        site.aggregator.commands.set_tags("a", tags, "ana", site.now)
         site.commit()
         device.obey()
         device.frame(0)

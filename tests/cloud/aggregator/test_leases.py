@@ -107,7 +107,7 @@ def test_a_silent_device_goes_offline_and_what_it_said_is_stale(site, press):
     site.deliver()
     assert site.view("a")["status"] == "offline"
     assert site.doubts("hot") == ["offline: a is not connected"]
-    assert site.aggregator.lending.lent == {}
+    assert site.aggregator.leases.granted == {}
 
 
 def test_a_device_that_died_just_before_a_restart_is_never_shown_online(site, press):

@@ -30,14 +30,14 @@ def test_at_ten_times_too_much_leases_hold_and_every_loss_is_reported(tmp_path):
         site.run(1000)
         for device in loud:
             device.settings.outbox_bytes = 20_000
-        counters = site.aggregator.ledger.counters
+        counters = site.aggregator.state.counters
         site.frame_cost_s, taken = 1 / 7.5, counters["frames"]  # they make 75 frames a second
         site.run(30_000)
         assert counters["frames"] - taken > 7.5 * 30 * 0.8, "its time went on repeats"
         assert all(len(device.agent.outbox.frames) > 32 for device in loud)
         assert site.most_bytes < 1 << 20
         assert site.lag_ms("quiet") < 6000 < 15_000 < site.lag_ms("d1")
-        assert all(device.online for device in site.aggregator.ledger.devices.values())
+        assert all(device.online for device in site.aggregator.state.devices.values())
         assert "leases_expired" not in loud[0].agent.counters
         assert loud[0].agent.policies["p"].leases
         site.frame_cost_s = 0

@@ -3,7 +3,7 @@
 import pytest
 
 from wellhead.cloud.aggregator.overruns import REASON
-from wellhead.cloud.server.watchdog import watching
+from wellhead.cloud.aggregator.watchdog import watching
 
 RUNAWAYS = {
     "fill": "r = note |> window 1us fill {n: count()} |> store",
@@ -23,7 +23,7 @@ def test_a_runaway_stops_alone_and_replays_alike(site, rule):
     site.push("stream note = posted\nall = note |> store", "good")
     site.push(f"stream note = posted\nall = note |> store\n{rule}", "bad")
     site.commit(checkpoint=True)
-    with watching(site.aggregator.ledger.steps, limit_s=0.2):
+    with watching(site.aggregator.state.steps, limit_s=0.2):
         site.post("note", device="a", items=list(range(300)))
         for _ in range(5):
             site.ms += 1000

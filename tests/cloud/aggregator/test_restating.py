@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from wellhead.cloud.aggregator import views
+from wellhead.cloud.views import fleet as views
 from wellhead.protocol.alarms import digest
 
 HOT = "hot = s |> by device, tag |> alarm when value > 5 |> store"
@@ -45,12 +45,12 @@ def beat(device, *active):
 
 
 def test_a_device_that_agrees_is_not_asked(site, device):
-    position = site.aggregator.ledger.counters["frames"]
+    position = site.aggregator.state.counters["frames"]
     assert not beat(device, "x")
     site.restart()
     assert not beat(device, "x")
     assert board(site) == {"x": (True, False), "y": (False, False)}
-    assert site.aggregator.ledger.counters["frames"] == position
+    assert site.aggregator.state.counters["frames"] == position
 
 
 @pytest.mark.parametrize("event", ["push again", "replace", "rotate"])

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from tests.cloud.aggregator.site import Site
-from wellhead.cloud.aggregator import views
-from wellhead.cloud.config import Config
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.views import fleet as views
 
 ONE = "r = s |> store"
 TWO = "r = s |> map {value: value * 2} |> store"

@@ -2,8 +2,9 @@
 
 import pytest
 
-from wellhead.cloud.aggregator import versions, views
-from wellhead.cloud.errors import ConflictError, RefusedError
+from wellhead.cloud.control import versions
+from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.views import fleet as views
 
 SCALED = "param k = 1 in 0..100\nr = s |> map {value: value * k} |> store"
 COUNTED = "stream note = posted\nn = note |> window all {value: count()} |> store\n"
@@ -27,7 +28,7 @@ def outputs(site):
 
 
 def set_params(site, device=None, unset=(), **values):
-    site.aggregator.operations.set_params("p", values, list(unset), device, "ana", site.now)
+    site.aggregator.commands.set_params("p", values, list(unset), device, "ana", site.now)
     obey(site)
 
 

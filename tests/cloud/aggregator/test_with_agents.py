@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests.edge.agent.works import HANG, Sensor
-from wellhead.cloud.aggregator import views
+from wellhead.cloud.views import fleet as views
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.simulator.virtual import site as virtual
 
@@ -208,7 +208,7 @@ def test_a_sensors_gap_is_theirs_only_while_they_might_have_run(running):
 
 def test_drops_at_a_bound_of_the_aggregator_are_one_gap(running):
     plant = running("stream op = posted\nr = s |> hold while not fresh(op, 1h) |> store")
-    for stage in plant.aggregator.deployment("p").hub.runtime.program.stages.values():
+    for stage in plant.aggregator.deployment("p").runtime.newest.program.stages.values():
         stage.capacity = 20
     plant.run(10_000)
     assert [gap.reason for gap in plant.gaps("r")] == ["bound"]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from wellhead.cloud.drafts import feeding, review, trial
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.views.drafts import feeding, review, trial
 
 LEVELS = """param limit = 5
 level = s |> window 1s {v: max(value)} |> store
@@ -45,13 +45,13 @@ def test_a_mistake_has_its_place(site):
 def test_a_check_tells_the_difference_and_the_resets_and_changes_nothing(site):
     site.join("a"), site.join("b", streams=["other"])
     site.run(LEVELS)
-    position = site.aggregator.ledger.position
+    position = site.aggregator.state.position
     found = check(site, LEVELS.replace("3s", "4s"))
     assert [line["op"] for line in found["diff"]] == [" ", " ", "-", "+", " "]
     assert found["resets"] == ["trend: window 3s {v: mean(v), n: count()}"]
     assert (found["devices"], found["changed"]) == (["a"], True)
     assert not check(site, LEVELS)["changed"]
-    assert site.aggregator.ledger.position == position
+    assert site.aggregator.state.position == position
 
 
 def test_a_draft_may_keep_the_running_files(site):
@@ -84,7 +84,7 @@ def test_a_trial_shows_the_edit_with_params_and_tags(site):
 
 def test_a_trial_has_the_params_that_a_push_would_keep(site):
     site.run(LEVELS)
-    site.aggregator.operations.set_params("p", {"limit": 8}, [], None, "ana", site.now)
+    site.aggregator.commands.set_params("p", {"limit": 8}, [], None, "ana", site.now)
     for default, carried in ("5", {"limit": 8}), ("6", {}), ("5 in 0..7", {}):
         draft = site.aggregator.admit("p", LEVELS.replace("= 5", f"= {default}"), {}).policy
         assert review.carried_params(site.aggregator, draft) == carried

@@ -11,12 +11,12 @@ import pytest
 from typer.testing import CliRunner
 
 from wellhead.cli.main import build
-from wellhead.cloud.aggregator.moment import Moment
 from wellhead.cloud.aggregator.recovery import Disk
-from wellhead.cloud.errors import ConflictError, RefusedError
-from wellhead.cloud.operations.backup import MANIFEST, write_backup
-from wellhead.cloud.operations.restore import restore
+from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.server.backup import MANIFEST, write_backup
 from wellhead.cloud.server.opening import open_aggregator
+from wellhead.cloud.server.restore import restore
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.history import History
 
@@ -40,7 +40,7 @@ def writing(folder):
 def recovered(folder):
     with folder.hold(), open_aggregator(folder, folder.config()) as (aggregator, _, _):
         rows = [record["n"] for _, record in History(folder.store).rows("p", "r")]
-        assert aggregator.ledger.counters["posted events"] == len(rows)
+        assert aggregator.state.counters["posted events"] == len(rows)
         return rows
 
 

@@ -10,12 +10,12 @@ from cryptography import x509
 
 from tests.cloud.operations.visitor import Visitor
 from tests.end_to_end.plant import free_port, is_listening
-from wellhead.cloud.config import Config
-from wellhead.cloud.errors import ConflictError, RefusedError
-from wellhead.cloud.operations import certificates
-from wellhead.cloud.operations import mosquitto as managed
-from wellhead.cloud.operations.addresses import Listen
-from wellhead.cloud.operations.checkup import check_aggregator
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.server import certificates
+from wellhead.cloud.server import mosquitto as managed
+from wellhead.cloud.server.addresses import Listen
+from wellhead.cloud.server.checkup import check_aggregator
 from wellhead.cloud.server.process import Options, run_aggregator
 from wellhead.cloud.storage.folder import DataFolder
 

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from wellhead.cloud.errors import UnknownNameError
-from wellhead.cloud.operations.why.inquiry import Inquiry
-from wellhead.cloud.operations.why.results import trace_result
+from wellhead.cloud.model.errors import UnknownNameError
 from wellhead.cloud.storage.history import History
+from wellhead.cloud.views.why.inquiry import Inquiry
+from wellhead.cloud.views.why.results import trace_result
 from wellhead.edge.agent.driver import Even
 from wellhead.edge.engine import tracing
 from wellhead.simulator.virtual.site import Site

@@ -1,6 +1,6 @@
 from itertools import pairwise
 
-from wellhead.cloud.server.clock import Clock
+from wellhead.cloud.aggregator.clock import Clock
 
 SECOND = 10**9
 

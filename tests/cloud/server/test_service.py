@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 
 import httpx
 
-from wellhead.cloud.server.access import Caller, Role
-from wellhead.cloud.server.api import create_app
+from wellhead.cloud.api.access import Caller, Role
+from wellhead.cloud.api.app import create_app
+from wellhead.cloud.control.tokens import Tokens
 from wellhead.cloud.server.process import Options, run_aggregator
-from wellhead.cloud.server.tokens import Tokens
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.log import FileLog
 

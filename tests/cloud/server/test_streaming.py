@@ -6,8 +6,8 @@ from types import SimpleNamespace as Some
 
 import pytest
 
-from wellhead.cloud.errors import UnavailableError
-from wellhead.cloud.server import streaming
+from wellhead.cloud.api import streaming
+from wellhead.cloud.model.errors import UnavailableError
 
 
 def test_a_client_that_stops_reading_is_queued_nothing_and_gives_up_its_place(monkeypatch):
@@ -31,7 +31,7 @@ def test_a_client_that_stops_reading_is_queued_nothing_and_gives_up_its_place(mo
                 stalled.set()
                 await asyncio.Future()
 
-        service = Some(stopping=asyncio.Event(), aggregator=Some(ledger=Some(counters=counters)))
+        service = Some(stopping=asyncio.Event(), aggregator=Some(state=Some(counters=counters)))
         request = Some(app=Some(state=Some(streams=set())), state=Some(is_revoked=lambda: False))
         response = streaming.event_stream(request, service, chunks())
         serving = asyncio.create_task(response({}, asyncio.Future, send))

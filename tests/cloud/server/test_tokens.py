@@ -2,8 +2,8 @@
 
 import pytest
 
-from wellhead.cloud.errors import RefusedError
-from wellhead.cloud.server.tokens import CODE_LIFE_MS, Caller, Role, Tokens
+from wellhead.cloud.control.tokens import CODE_LIFE_MS, Caller, Role, Tokens
+from wellhead.cloud.model.errors import RefusedError
 
 ADMIN = Caller("admin", Role.ADMIN)
 

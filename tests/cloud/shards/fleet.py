@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
 
-from wellhead.cloud.config import Config
-from wellhead.cloud.shards import ALL
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.shards import ALL
 from wellhead.edge.micropython.drivers.counter import Counter as Ticks
 from wellhead.protocol.rows import row
 from wellhead.protocol.topics import shard
@@ -68,7 +68,7 @@ class Fleet:
         self.first.aggregator.push("p", policy, FILES, "me", self.first.now)
         if self.is_posting:
             self.first.aggregator.post("tariff", {"device": "north", "price": 3}, self.first.now)
-            operations = self.first.aggregator.operations
+            operations = self.first.aggregator.commands
             operations.set_params("p", {"factor": 2}, [], None, "me", self.first.now)
             operations.set_params("p", {"factor": 5}, [], "b", "me", self.first.now)
         self.run(0)
@@ -86,7 +86,7 @@ class Fleet:
             self.first.run(due_ms - self.ms)
             self._post(due_ms // _POST_MS)
         self.first.run(end_ms - self.ms)
-        assert sum(len(s.aggregator.ledger.shards) for s in self.sites) == len(self.owned())
+        assert sum(len(s.aggregator.state.shards) for s in self.sites) == len(self.owned())
 
     def run_until(self, ms):
         assert ms >= self.ms
@@ -96,10 +96,10 @@ class Fleet:
         return hand_over(shards, target, run=self.run, **options)
 
     def owned(self):
-        return frozenset().union(*(site.aggregator.ledger.shards for site in self.sites))
+        return frozenset().union(*(site.aggregator.state.shards for site in self.sites))
 
     def owner(self, device):
-        (found,) = [site for site in self.sites if device in site.aggregator.ledger.devices]
+        (found,) = [site for site in self.sites if device in site.aggregator.state.devices]
         return found
 
     def rows(self, rule, until_ms=None):
@@ -114,7 +114,7 @@ class Fleet:
             events["operator"] = [{"device": "a"}, {"device": "b"}]
         for site in self.sites:
             for stream, body in events.items():
-                if self.is_posting and "p" in site.aggregator.ledger.deployments:
+                if self.is_posting and "p" in site.aggregator.state.deployments:
                     site.aggregator.post(stream, body, site.now)
 
 
@@ -140,4 +140,4 @@ def interrupted(fleet, shards, target, step, phase, crash=None):
 
 
 def has_released(site):
-    return site.aggregator.ledger.transit.parcel is not None
+    return site.aggregator.state.moves.bundle is not None

@@ -9,11 +9,13 @@ import pytest
 
 from tests.cloud.aggregator.site import Site as PuppetSite
 from tests.cloud.shards.fleet import FILES, POLICY, UPPER, Fleet, interrupted
-from wellhead.cloud.aggregator import crossing, handover, views
-from wellhead.cloud.errors import RefusedError
-from wellhead.cloud.handover import Leader
-from wellhead.cloud.outside.messages import Message
-from wellhead.cloud.shards import ALL
+from wellhead.cloud.aggregator.outside.messages import Message
+from wellhead.cloud.aggregator.shards import posts as crossing
+from wellhead.cloud.client.migration import Leader
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.shards import ALL
+from wellhead.cloud.scale import migration as handover
+from wellhead.cloud.views import fleet as views
 from wellhead.protocol.topics import shard
 from wellhead.simulator.virtual.handover import SiteSide
 
@@ -48,17 +50,19 @@ def is_whole(numbers):
 
 def test_keys_orders_alarms_and_settings_go_along(fleet):
     source, target = fleet.first.aggregator, fleet.last.aggregator
-    found, alarm = next(a for a in source.ledger.board.alarms.items() if a[1].key["device"] == "b")
-    source.operations.acknowledge(found, None, "seen", "ana", fleet.first.now)
-    source.operations.shelve(found, 600, "", "ana", fleet.first.now)
+    found, alarm = next(
+        a for a in source.state.alarm_list.alarms.items() if a[1].key["device"] == "b"
+    )
+    source.commands.acknowledge(found, None, "seen", "ana", fleet.first.now)
+    source.commands.shelve(found, 600, "", "ana", fleet.first.now)
     source.revoke_key("c", "me", fleet.first.now)
-    alarm, generation = replace(alarm), source.ledger.devices["b"].generation
+    alarm, generation = replace(alarm), source.state.devices["b"].generation
     fleet.hand_over(UPPER, fleet.last)
     fleet.run(1500)
-    assert target.ledger.board.alarms[found] == alarm
-    assert found not in source.ledger.board.alarms
-    assert target.ledger.devices["b"].generation == generation
-    assert target.ledger.devices["b"].tags == {"kind": "press"}
+    assert target.state.alarm_list.alarms[found] == alarm
+    assert found not in source.state.alarm_list.alarms
+    assert target.state.devices["b"].generation == generation
+    assert target.state.devices["b"].tags == {"kind": "press"}
     states = {each["device"]: each["state"] for each in views.policy(target, "p")["devices"]}
     assert states == {"b": "running", "c": "offline"}
 
@@ -122,7 +126,7 @@ def test_a_backlog_of_an_old_version_drains_at_the_target(start, is_removed):
     assert len(numbers) > before + 20
     assert values(fleet, "n") == numbers[3::4]
     for site in fleet.sites:
-        kept = [len(each.versions) for each in site.aggregator.ledger.deployments.values()]
+        kept = [len(each.versions) for each in site.aggregator.state.deployments.values()]
         assert kept == ([] if is_removed else [1])
 
 
@@ -146,12 +150,12 @@ def test_a_hold_ends_by_itself_and_a_late_adoption_raises_no_false_silence(start
     monkeypatch.setattr(handover, "HOLD_MS", 3000)
     fleet = start(PLAIN + "quiet = tick |> silent 2s |> store")
     interrupted(fleet, UPPER, fleet.last, "release", "durable")
-    hub = fleet.last.aggregator.deployment("p").hub
-    mark = hub.mark
+    runtime = fleet.last.aggregator.deployment("p").runtime
+    mark = runtime.mark
     fleet.run(2500)
-    assert hub.mark == mark <= fleet.first.aggregator.deployment("p").hub.mark
+    assert runtime.mark == mark <= fleet.first.aggregator.deployment("p").runtime.mark
     fleet.run(8000)
-    assert hub.mark > mark + 9_000_000
+    assert runtime.mark > mark + 9_000_000
     assert "repeat `wellhead handover`" in fleet.first.aggregator.handover.warnings()[0]
     fleet.hand_over(UPPER, fleet.last)
     fleet.run(6000)
@@ -185,7 +189,7 @@ def test_shards_released_to_one_that_is_gone_can_be_taken_back(start):
     fleet.last.is_down = True
     leader.take_back(UPPER)
     fleet.run(3000)
-    assert fleet.first.aggregator.ledger.shards == ALL
+    assert fleet.first.aggregator.state.shards == ALL
     assert is_whole(values(fleet))
 
 
@@ -217,18 +221,18 @@ def on_cluster(site):
 def test_a_refusal_changes_nothing(start, side, change, reason):
     fleet = start(POLICY, 500)
     change(fleet.sites[side])
-    policies = set(fleet.last.aggregator.ledger.deployments)
+    policies = set(fleet.last.aggregator.state.deployments)
     with pytest.raises(RefusedError, match=reason):
         fleet.hand_over(UPPER, fleet.last)
-    ledger = fleet.last.aggregator.ledger
-    assert fleet.first.aggregator.ledger.shards == ALL
-    assert (set(ledger.deployments), ledger.transit.has_begun) == (policies, False)
+    state = fleet.last.aggregator.state
+    assert fleet.first.aggregator.state.shards == ALL
+    assert (set(state.deployments), state.moves.has_begun) == (policies, False)
 
 
 def test_a_damaged_newer_or_misdirected_parcel_is_refused(start):
     fleet = start(PLAIN, 500)
     interrupted(fleet, UPPER, fleet.last, "release", "durable")
-    parcel = fleet.first.aggregator.handover.parcel()
+    parcel = fleet.first.aggregator.handover.bundle()
     newer = zlib.compress(cbor2.dumps(cbor2.loads(zlib.decompress(parcel)) | {"format": 2}))
     for site, data, reason in [
         (fleet.last, parcel[:-9], "not in a format"),
@@ -257,13 +261,14 @@ def test_a_fault_and_its_open_gap_go_on_at_the_next_owner(tmp_path):
         source.commit()
         target.ms = source.ms
         target.push("r = s |> store")
-        parcel, masks = source.aggregator.ledger.transit.parcel, {"b": b""}
+        parcel, masks = source.aggregator.state.moves.bundle, {"b": b""}
         target.aggregator._record("hold", target.now, [shard("b")], "y", {}, "me")
         target.aggregator._record("adopt", target.now, "y", 1, parcel.data, masks, "me")
         device.site, target.devices["b"] = target, device
-        device.key = target.aggregator.ledger.devices["b"].key(target.folder.root_key())
+        device.key = target.aggregator.state.devices["b"].key(target.folder.root_key())
         assert (
-            target.aggregator.deployment("p").hub.sources.faults["b"][0].cause == "sensor failing"
+            target.aggregator.deployment("p").runtime.sources.faults["b"][0].cause
+            == "sensor failing"
         )
         target.wait(1000)
         device.frame()

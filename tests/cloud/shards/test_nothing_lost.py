@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.cloud.shards.fleet import RULES, UPPER, Fleet, interrupted
-from wellhead.cloud.aggregator import handover
-from wellhead.cloud.shards import ALL
+from wellhead.cloud.model.shards import ALL
+from wellhead.cloud.scale import migration as handover
 
 END_MS = 20_000
 STEPS = ("hold", "release", "adopt", "delivered")
@@ -33,7 +33,7 @@ def check(fleet, alone):
     assert fleet.owned() == ALL
     for site in fleet.sites:
         assert site.aggregator.handover.view()["released"] is None
-        assert not any(device.gaps for device in site.aggregator.ledger.devices.values())
+        assert not any(device.gaps for device in site.aggregator.state.devices.values())
 
 
 def test_there_and_back_and_everything_over(fleet, alone):
@@ -43,14 +43,14 @@ def test_there_and_back_and_everything_over(fleet, alone):
     fleet.hand_over(UPPER, fleet.first)
     fleet.run(1000)
     fleet.hand_over(ALL, fleet.last)
-    assert not fleet.first.aggregator.ledger.devices
+    assert not fleet.first.aggregator.state.devices
     check(fleet, alone)
     assert all(len(list(site.history.rows("p", "detail"))) > 20 for site in fleet.sites)
 
 
 def test_shard_by_shard(fleet, alone, monkeypatch):
-    monkeypatch.setattr(handover, "PARCEL_DEVICES", 1)
-    assert len([line for line in fleet.hand_over(ALL, fleet.last) if "Handed" in line]) == 4
+    monkeypatch.setattr(handover, "BUNDLE_DEVICES", 1)
+    assert len([line for line in fleet.hand_over(ALL, fleet.last) if "Shuffled" in line]) == 4
     check(fleet, alone)
 
 
@@ -71,8 +71,8 @@ def test_interrupted_and_repeated(fleet, alone, step, phase, crash):
 
 def test_a_parcel_that_comes_again_is_not_unpacked(fleet, alone):
     interrupted(fleet, UPPER, fleet.last, "adopt", "durable")
-    copy = fleet.first.aggregator.handover.parcel()
+    copy = fleet.first.aggregator.handover.bundle()
     fleet.hand_over(UPPER, fleet.first)
     fleet.last.aggregator.handover.adopt(copy, "me", fleet.last.now)
-    assert not fleet.last.aggregator.ledger.shards
+    assert not fleet.last.aggregator.state.shards
     check(fleet, alone)

@@ -2,9 +2,9 @@
 
 from contextlib import closing
 
-from tests.cloud.cluster.rig import Job
+from tests.cloud.flink.rig import Job
 from tests.cloud.shards.fleet import DEVICES, UPPER, Fleet, interrupted
-from wellhead.cloud.cluster.folder import SharedFolder
+from wellhead.cloud.scale.flink.folder import SharedFolder
 
 COUNTS = "counts = tick |> by all |> window 1s {n: count()} |> store"
 

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from tests.cloud.shards.fleet import UPPER
-from wellhead.cloud.config import Config
-from wellhead.cloud.errors import ConflictError, RefusedError
+from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.model.shards import ALL
+from wellhead.cloud.scale.owners import Owners
 from wellhead.cloud.server.enrolment import enroll
-from wellhead.cloud.server.owners import Owners
-from wellhead.cloud.shards import ALL
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.simulator.virtual.site import Site
 
@@ -30,7 +30,7 @@ def restart(site, shards):
     site.run(0)
     site.config = replace(site.config, shards=shards)
     site.restart()
-    return site.aggregator.ledger.shards
+    return site.aggregator.state.shards
 
 
 def test_the_setting_holds_where_it_strands_nothing(site):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.storage.log import FileLog
 
 

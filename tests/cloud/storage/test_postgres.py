@@ -10,10 +10,10 @@ import pytest
 from tests.cloud.storage.shipped import HOUR_MS, TREND, event, outcome
 from tests.end_to_end.plant import until
 from tests.postgres import sql
-from wellhead.cloud.errors import RefusedError, UnavailableError
-from wellhead.cloud.operations.checkup import check_aggregator
+from wellhead.cloud.model.errors import RefusedError, UnavailableError
+from wellhead.cloud.model.rows import unpack
+from wellhead.cloud.server.checkup import check_aggregator
 from wellhead.cloud.storage import postgres_link, postgres_retention
-from wellhead.cloud.storage.chunks import unpack
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.postgres import PostgresStore, Row
 from wellhead.cloud.storage.postgres_history import PostgresHistory

@@ -10,8 +10,8 @@ from tests.cloud.storage.shipped import TREND, event
 from tests.conftest import ROOT
 from tests.end_to_end.plant import Plant, until
 from tests.postgres import sql
-from wellhead.cloud.operations.backup import write_backup
-from wellhead.cloud.storage.chunks import Gap
+from wellhead.cloud.model.rows import Gap
+from wellhead.cloud.server.backup import write_backup
 from wellhead.cloud.storage.postgres import PostgresStore, Row
 
 POLICY = "stream s = posted\ntrend = s |> store"

@@ -11,9 +11,9 @@ import pytest
 
 from tests.cloud.storage.shipped import HOUR_MS, TREND, Shipped, event, outcome
 from tests.postgres import sql
-from wellhead.cloud.errors import UnavailableError
+from wellhead.cloud.model.errors import UnavailableError
+from wellhead.cloud.model.rows import Gap, Outcome
 from wellhead.cloud.storage import postgres_history, postgres_schema, shipper
-from wellhead.cloud.storage.chunks import Gap, Outcome
 from wellhead.cloud.storage.postgres import Row
 from wellhead.cloud.storage.store import GRACE_US, SqliteStore
 

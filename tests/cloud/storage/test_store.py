@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 
 from tests.cloud.storage.shipped import HOUR_MS, TREND, Shipped, event, outcome
-from wellhead.cloud.errors import RefusedError
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.rows import Gap, Outcome, Rule
 from wellhead.cloud.storage import postgres_history
-from wellhead.cloud.storage.chunks import Gap, Outcome, Rule
 from wellhead.cloud.storage.history import History
 from wellhead.cloud.storage.store import SqliteStore
 

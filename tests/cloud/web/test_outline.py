@@ -5,7 +5,7 @@ from importlib.resources import files
 import pytest
 
 from wellhead.cloud.language import compile_policy
-from wellhead.cloud.web.outline import live_filters, outline
+from wellhead.cloud.views.outline import live_filters, outline
 
 STREAMS = """stream operator = posted
 stream switch = posted
@@ -46,7 +46,7 @@ def test_a_filter_catches_what_a_rule_publishes_for_one_device(stages, filters):
 
 
 def test_each_template_compiles_and_says_what_it_does():
-    texts = [each.read_text() for each in (files("wellhead.cloud.web") / "templates").iterdir()]
+    texts = [each.read_text() for each in (files("wellhead.cloud.api.web") / "templates").iterdir()]
     assert len(texts) >= 5
     for text in texts:
         assert text.startswith("# ")

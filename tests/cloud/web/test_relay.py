@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections import Counter
 
-from wellhead.cloud.web.relay import MAX_WAITING_BYTES, Relay
+from wellhead.cloud.api.web.relay import MAX_WAITING_BYTES, Relay
 
 
 class Links:

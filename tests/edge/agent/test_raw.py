@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.edge.agent.bench import DEVICE, Bench
-from wellhead.cloud.storage.chunks import Rule, chunk_of_columns, make_chunks
+from wellhead.cloud.model.rows import Rule, chunk_of_columns, make_chunks
 from wellhead.edge.agent import raw
 from wellhead.edge.agent.driver import Even
 from wellhead.edge.agent.framer import Framer

@@ -22,7 +22,7 @@ from tests.conftest import missing
 from tests.edge.agent.bench import DEVICE, KEY
 from tests.edge.micropython.rig import Rig, free_port
 from wellhead.cli.main import build
-from wellhead.cloud.operations import certificates
+from wellhead.cloud.server import certificates
 from wellhead.edge.bridge.config import read_boards
 from wellhead.edge.bridge.ports import Finder
 from wellhead.edge.bridge.shell import Shell

@@ -4,14 +4,15 @@ import re
 
 import pytest
 
-from wellhead.cloud.aggregator import faults, losses, views
-from wellhead.cloud.aggregator.alarms import AlarmBoard, alarm_rules
+from wellhead.cloud.aggregator import faults, losses
+from wellhead.cloud.aggregator.alarms import AlarmList, alarm_rules
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.rollout import Rollout
 from wellhead.cloud.aggregator.shortfalls import Shortfalls
 from wellhead.cloud.aggregator.standing import Standings
-from wellhead.cloud.hub.lineage import Scope
-from wellhead.cloud.hub.runtime import Runtime
+from wellhead.cloud.runtime.lineage import Scope
+from wellhead.cloud.runtime.version import VersionRuntime
+from wellhead.cloud.views import fleet as views
 from wellhead.edge.agent import health
 from wellhead.edge.agent.actuators import Actuator
 from wellhead.edge.agent.framer import Framer
@@ -37,7 +38,7 @@ def ack_before_the_commit(patch):
 
     def eager(self, topic, payload, now):
         receive(self, topic, payload, now)
-        for (device, origin), seq in self._journal.next.acks.items():
+        for (device, origin), seq in self._pending.next.acks.items():
             self.downlink.send(device, "ack", now, origin=origin, seq=seq)
 
     patch.setattr(Aggregator, "receive", eager)
@@ -65,7 +66,7 @@ def send_each_order_once(patch):
     send, sent = Rollout.send, set()
 
     def once(self, name, policy, now):
-        order = id(self._ledger), name, policy, self._ledger.devices[name].generation
+        order = id(self._state), name, policy, self._state.devices[name].generation
         if order not in sent:
             sent.add(order)
             send(self, name, policy, now)
@@ -118,7 +119,7 @@ def keep_the_alarm_of_a_renamed_rule(patch):
     def follow(self, name, policy):
         self._rules[name] = self.rules(name) | (alarm_rules(policy) if policy else {})
 
-    patch.setattr(AlarmBoard, "follow", follow)
+    patch.setattr(AlarmList, "follow", follow)
 
 
 def forget_taken_frames_with_a_key(patch):
@@ -152,8 +153,10 @@ def say_nothing_of_lost_state(patch):
 
 
 def give_the_fleet_an_event_twice(patch):
-    hand_over = Runtime._hand_over
-    patch.setattr(Runtime, "_hand_over", lambda *event: hand_over(*event) or hand_over(*event))
+    hand_over = VersionRuntime._hand_over
+    patch.setattr(
+        VersionRuntime, "_hand_over", lambda *event: hand_over(*event) or hand_over(*event)
+    )
 
 
 # What each must be caught by, and the kinds of trouble that bring it out in a seed or two.

@@ -58,7 +58,7 @@ def test_rows_come_once_through_a_bad_network_and_restarts_of_the_aggregator(tmp
         found = values(site)
         assert found == list(range(len(found)))
         assert len(found) >= (site.now.steady_ms - 500) // 100
-        assert site.aggregator.ledger.counters["frames repeated"]
+        assert site.aggregator.state.counters["frames repeated"]
 
 
 def test_a_restarted_device_sends_what_its_disk_held(tmp_path):

@@ -1,0 +1,99 @@
+"""Other people's payloads as events: JSON objects, lists of them, and bare values."""
+
+import json
+from collections import Counter
+from typing import Any
+
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.posts import plain
+from wellhead.cloud.model.rows import Record
+from wellhead.edge.formats import FormatError, parse_time
+
+MAX_EVENTS = 10_000  # in one payload
+_NO_VALUE = ("unavailable", "unknown", "null", "none", "nan", "n/a")
+_CLOCK_SLACK_US = 5_000_000
+_YEAR_2001_US = 978_307_200_000_000  # a clock that was never set starts in 1970 or 2000
+
+
+class PayloadError(Exception):
+    """Its text names a counter, so it quotes nothing of the payload."""
+
+
+def read_json(data: bytes | str) -> Any:
+    try:
+        return plain(json.loads(data, parse_int=_integer))
+    except (ValueError, RecursionError):
+        raise PayloadError("broken JSON") from None
+    except RefusedError as error:
+        raise PayloadError(str(error)) from None
+
+
+def read_records(payload: bytes) -> list[Record]:
+    try:
+        text = payload.decode("utf-8-sig").strip("\0 \t\r\n")  # firmware in C may send its NUL
+    except UnicodeDecodeError:
+        raise PayloadError("not UTF-8") from None
+    if not text:
+        raise PayloadError("empty")
+    if text.lower() in _NO_VALUE:
+        raise PayloadError("no value")
+    try:
+        found = read_json(text)
+    except PayloadError:
+        if text[0] in "{[":
+            raise
+        found = text
+    if isinstance(found, list) and all(isinstance(item, dict) for item in found):
+        if len(found) > MAX_EVENTS:
+            raise PayloadError(f"more than {MAX_EVENTS:,} events")
+        return found
+    return [found if isinstance(found, dict) else {"value": found}]
+
+
+def device_in_topic(wanted: str, topic: str) -> str | None:
+    """What the filter's first wildcard matched."""
+    levels = topic.split("/")
+    for index, level in enumerate(wanted.split("/")):
+        if level in ("+", "#"):
+            return "/".join(levels[index : index + 1 if level == "+" else None]) or None
+    return None
+
+
+def name_device(record: Record, device: str | None) -> None:
+    """Set `device`, and move aside the payload's fields whose names are taken."""
+    own = record.pop("device", None)
+    if device is None:
+        named = record.pop("device_id", None) if own is None else own
+        device = str(named) if type(named) in (str, int) and named != "" else "local"
+    if own is not None and str(own) != device:
+        record["payload_device"] = own
+    if "ts" in record:
+        record["payload_ts"] = record.pop("ts")
+    record["device"] = device
+
+
+def own_time(
+    record: Record, field: str, zone: str | None, now_us: int, counters: Counter[str]
+) -> int | None:
+    """The time in a field, which may be a path such as `params.ts`; None if it is of no use."""
+    value: Any = record
+    for name in [field] if field in record else field.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    try:
+        t = parse_time(str(value), zone) if type(value) in (str, int, float) else None
+    except FormatError:
+        t = None
+    if t is None or t < _YEAR_2001_US:
+        counters["timed on arrival: no usable time"] += 1
+        return None
+    if t > now_us + _CLOCK_SLACK_US:
+        counters["timed on arrival: its time is in the future"] += 1
+        return None
+    if field == "ts":
+        del record["ts"]
+    return min(t, now_us)
+
+
+def _integer(digits: str) -> int | str:
+    # A longer one is an id, and a float would round it.
+    return int(digits) if len(digits) < 21 and -(1 << 63) <= int(digits) < 1 << 63 else digits

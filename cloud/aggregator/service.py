@@ -1,0 +1,267 @@
+"""The shell around the state machine: it supplies the clock, the broker's link and the disk."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from wellhead.cloud.aggregator.clock import Clock
+from wellhead.cloud.aggregator.commit import Commit
+from wellhead.cloud.aggregator.core import Aggregator
+from wellhead.cloud.aggregator.recovery import Disk, Log
+from wellhead.cloud.aggregator.watchdog import watching
+from wellhead.cloud.connectors.link import Link
+from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.errors import UnavailableError
+from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.storage.folder import DataFolder
+from wellhead.cloud.storage.history import History
+from wellhead.cloud.storage.store import SqliteStore
+from wellhead.cloud.views import fleet as views
+
+_TICK_S = 0.05
+# Between commits, for each device in the last one, so that under load each sync covers many frames.
+_GATHER_S, _LONGEST_GATHER_S = 0.005, 0.05
+_RETRY_S = 1.0
+_SLOW_WRITE_S = 0.05
+_EXPIRE_MS = 2000
+_CLOCK_WARNING_S = 10
+_log = logging.getLogger("wellhead")
+
+Reply = TypeVar("Reply")
+
+
+class Service:
+    """Everything runs on the event loop's thread, except the writes of one commit at a time."""
+
+    def __init__(
+        self,
+        aggregator: Aggregator,
+        log: Log,
+        store: SqliteStore,
+        history: History,
+        broker: BrokerAddress,
+    ) -> None:
+        self.aggregator = aggregator
+        self.history = history
+        self.broker = broker
+        self.folder: DataFolder | None = None
+        self.viewer: dict[str, str] | None = None  # the browsers' login, under `--listen`
+        self.others: Callable[[], dict[str, list[int]]] = dict  # aggregators on the same broker
+        self.stopping = asyncio.Event()
+        self._disk = Disk(log, store)
+        self._store = store
+        # Its own thread: reads of a slow database can fill the shared pool.
+        self._writer = ThreadPoolExecutor(1, "disk")
+        self._shards: frozenset[int] | None = None  # those that the link follows
+        self._clock = Clock.resuming(aggregator.state)
+        self.link = Link(
+            broker,
+            aggregator.ownership.filters(),
+            self._receive,
+            self._connection,
+            aggregator.state.counters,
+            self.sender,
+            self._is_write_slow,
+        )
+        self._write_began_s: float | None = None
+        self._work = asyncio.Event()
+        self._rows = asyncio.Event()
+        self._waiting: list[asyncio.Future[None]] = []
+        self._disk_error: str | None = None
+        self._flush_is_set = False
+        self._expired_ms = -_EXPIRE_MS
+        self._warned: set[str] = set()
+        self._tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [self.link.run, self._tick]
+        self._warners: list[Callable[[], list[str]]] = []
+        self._commit_listeners: list[Callable[[Commit], None]] = []
+        self._connection_listeners: list[Callable[[bool], None]] = []
+        aggregator.set_connected(False, self._clock())
+
+    def add_task(self, task: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Before `run`, which starts it and cancels it. If it raises, the aggregator stops."""
+        self._tasks.append(task)
+
+    def add_warnings(self, warnings: Callable[[], list[str]]) -> None:
+        self._warners.append(warnings)
+
+    def on_commit(self, listener: Callable[[Commit], None]) -> None:
+        """Call it with each commit, once that is durable and its rows are in the store."""
+        self._commit_listeners.append(listener)
+
+    def on_connection(self, listener: Callable[[bool], None]) -> None:
+        """Call it when the broker is reached or lost."""
+        self._connection_listeners.append(listener)
+
+    def publish(self, messages: Iterable[tuple[str, bytes]], retain: bool = False) -> None:
+        """At most once, and with no check of the topics. What cannot be sent is counted."""
+        self.link.send(messages, retain)
+
+    def now(self) -> Moment:
+        return self._clock()
+
+    def problem(self) -> str | None:
+        """Why the aggregator is not fully working, if it is not."""
+        if self._disk_error:
+            return "cannot write to the data folder"
+        return None if self.link.connected else "not connected to the broker"
+
+    def warnings(self) -> list[str]:
+        found = [
+            f"The policy {name} has stopped: {deployment.failure}"
+            for name, deployment in self.aggregator.state.deployments.items()
+            if deployment.failure
+        ]
+        if self._clock.ahead_s() > _CLOCK_WARNING_S:
+            found.append(
+                "The system clock was set back. Times here and on the devices are ahead of it, "
+                "and run a tenth slow until they meet it. To correct them at once, remove every "
+                "policy and restart."
+            )
+        found += self.aggregator.handover.warnings() + views.warnings(self.aggregator)
+        return found + [warning for warner in self._warners for warning in warner()]
+
+    async def run(self) -> None:
+        """Until `stop`. It ends with a checkpoint, so the next start has nothing to replay."""
+        with watching(self.aggregator.state.steps), self._writer:
+            await self._run()
+
+    async def _run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            helpers = [tasks.create_task(task()) for task in self._tasks]
+            await self._commit_until_stopped()
+            # If the broker goes away meanwhile, aiomqtt turns a cancellation into an MqttError,
+            # after which the link would reconnect for ever.
+            while [helper for helper in helpers if helper.cancel()]:
+                await asyncio.wait(helpers, timeout=0.2)
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self._work.set()
+        self._rows.set()
+
+    async def change(self, action: Callable[[Moment], Reply]) -> Reply:
+        """Apply a change now, and return once it is durable."""
+        if self._disk_error or self.stopping.is_set():
+            raise UnavailableError(self._disk_error or "the aggregator is stopping")
+        reply = action(self._clock())
+        self._flush()
+        self._waiting.append(durable := asyncio.get_running_loop().create_future())
+        self._work.set()
+        await durable
+        return reply
+
+    def next_rows(self) -> asyncio.Event:
+        """An event that is set when rows are next stored."""
+        return self._rows
+
+    def announce_rows(self) -> None:
+        self._rows.set()
+        self._rows = asyncio.Event()
+
+    def sender(self, topic: str) -> str:
+        """Whose turn a message takes. All who are not enrolled share one."""
+        name = topic.rpartition("/")[2]
+        return name if name in self.aggregator.state.devices else ""
+
+    def _is_write_slow(self) -> bool:
+        """Reading on would slow it further, and lengthen the commit that an alarm must join."""
+        began_s = self._write_began_s
+        return began_s is not None and time.monotonic() - began_s > _SLOW_WRITE_S
+
+    def _receive(self, topic: str, payload: bytes) -> None:
+        self.aggregator.receive(topic, payload, self._clock())
+        if not self._flush_is_set:  # once for a burst of messages
+            self._flush_is_set = True
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def _connection(self, connected: bool) -> None:
+        self.aggregator.set_connected(connected, self._clock())
+        for listener in self._connection_listeners:
+            listener(connected)
+
+    def _flush(self) -> None:
+        self._flush_is_set = False
+        if self._shards is not self.aggregator.state.shards:
+            self._shards = self.aggregator.state.shards
+            self.link.follow(self.aggregator.ownership.filters())
+        self.link.send(self.aggregator.take_messages(self._clock()))
+        if self.aggregator.has_commit:
+            self._work.set()
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(_TICK_S)
+            self.aggregator.tick(self._clock(), self.link.behind)
+            self._flush()
+            warnings = set(self.warnings())
+            for warning in warnings - self._warned:
+                _log.warning("%s", warning)
+            self._warned = warnings
+
+    async def _commit_until_stopped(self) -> None:
+        while True:
+            is_last = self.stopping.is_set()
+            self._work.clear()
+            waiting, self._waiting = self._waiting, []
+            now = self._clock()
+            commit = self.aggregator.take_commit(now, checkpoint=is_last)
+            if commit and await self._write(commit, waiting):
+                self.aggregator.committed(commit, self._clock())
+                self._flush()
+                for listener in self._commit_listeners:
+                    listener(commit)
+                if commit.outcomes:
+                    self.announce_rows()
+            elif commit:
+                return
+            for future in waiting:
+                if not future.done():
+                    future.set_result(None)
+            if is_last:
+                return
+            if now.steady_ms - self._expired_ms >= _EXPIRE_MS:
+                await self._expire(now)
+            devices = len(commit.acks) if commit else 0
+            await asyncio.sleep(min(_GATHER_S * max(devices, 1), _LONGEST_GATHER_S))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._work.wait()
+
+    async def _write(self, commit: Commit, waiting: list[asyncio.Future[None]]) -> bool:
+        """Try until it works or the aggregator stops. Meanwhile devices keep their frames."""
+        while True:
+            try:
+                await self._write_once(commit)
+            except OSError as error:
+                if not self._disk_error:
+                    _log.error("Cannot write to the data folder (%s); trying again.", error)
+                self._disk_error = f"the aggregator cannot write to its data folder: {error}"
+                unsure = f"{self._disk_error}; this change is kept only if that is put right"
+                for future in (*waiting, *self._waiting):
+                    if not future.done():
+                        future.set_exception(UnavailableError(unsure))
+                if self.stopping.is_set():
+                    return False
+                await self._expire(self._clock())
+                await asyncio.sleep(_RETRY_S)
+            else:
+                if self._disk_error:
+                    _log.info("Writing to the data folder again.")
+                self._disk_error = None
+                return True
+
+    async def _write_once(self, commit: Commit) -> None:
+        self._write_began_s = time.monotonic()
+        try:
+            await asyncio.wrap_future(self._writer.submit(self._disk.write, commit))
+        finally:
+            self._write_began_s = None
+
+    async def _expire(self, now: Moment) -> None:
+        self._expired_ms = now.steady_ms
+        with suppress(OSError):  # the next commit reports a failing disk
+            await asyncio.wrap_future(self._writer.submit(self._store.expire, now.us))

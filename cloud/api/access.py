@@ -1,0 +1,145 @@
+"""Who may call the API, how much they may send, and how often."""
+
+import asyncio
+import math
+import re
+from typing import Any
+from weakref import WeakValueDictionary
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPBearer
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wellhead.cloud.api.rates import Allowance
+from wellhead.cloud.control.tokens import Caller, Role, Tokens
+
+__all__ = ["Caller", "Guard", "Role", "needs", "who"]
+
+MAX_BODY_BYTES = 1 << 20
+MAX_PUSH_BYTES = 32 << 20  # a policy comes with its `file` tables
+MAX_OPEN_BYTES = 4 << 10  # where no token is needed
+BODY_PAUSE_S = 30
+# (at once, then a second)
+REQUESTS = 5000, 1000  # of one token
+FAILED_SIGN_INS = 20, 0.2  # from one address
+EXPORTS = 6  # of one token at once: each holds pages of rows for as long as its client likes
+EXPORT_WAIT_S = 30
+_EXPORT = re.compile(r"/api/policies/[^/]+/rules/[^/]+/rows")
+_TAKES_FILES = re.compile(r"/api/policies/[^/]+(/check|/trial)?")
+
+
+def needs(role: Role) -> dict[str, Any]:
+    """Arguments for a route, which enforce its role and state it in the OpenAPI document."""
+
+    async def check(request: Request) -> None:
+        if request.state.caller.role < role:
+            raise HTTPException(403, f"this needs a token with the role `{role.label}`")
+
+    return {
+        "dependencies": [Depends(HTTPBearer(auto_error=False)), Depends(check)],
+        "openapi_extra": {"x-role": role.label},
+    }
+
+
+def who(request: Request) -> str:
+    """The name under which a change is recorded."""
+    return str(request.state.caller.name)
+
+
+class Guard:
+    """Refuses a missing token before the body is read, and a long body before it is all held."""
+
+    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
+        self._app = app
+        self._tokens = tokens
+        self._requests = Allowance(*REQUESTS)
+        self._sign_ins = Allowance(*FAILED_SIGN_INS)
+        self._exports: WeakValueDictionary[Caller, asyncio.Semaphore] = WeakValueDictionary()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        headers, limit = Headers(scope=scope), MAX_OPEN_BYTES
+        if scope["path"].startswith(("/api/", "/metrics")):
+            scheme, _, token = headers.get("authorization", "").partition(" ")
+            token = token.strip() if scheme.lower() == "bearer" else ""
+            caller = self._tokens.caller(token)
+            if caller is None:
+                return await _unauthorized(token)(scope, receive, send)
+            if wait_s := self._requests.take(caller):
+                return await _too_many("requests with this token", wait_s)(scope, receive, send)
+            state = scope.setdefault("state", {})
+            state["caller"] = caller
+            state["is_revoked"] = lambda: self._tokens.caller(token) is None
+            takes_files = caller.role >= Role.AUTHOR and _TAKES_FILES.fullmatch(scope["path"])
+            limit = MAX_PUSH_BYTES if takes_files else MAX_BODY_BYTES
+        elif scope["path"] == "/signin":
+            address = (scope.get("client") or [None])[0]
+            # Taken first and given back on success, so that guesses sent together count too.
+            if wait_s := self._sign_ins.take(address):
+                return await _too_many("failed sign-ins", wait_s)(scope, receive, send)
+            send = self._forgiving(send, address)
+        announced = int(headers.get("content-length", 0))
+        app = self._export if _EXPORT.fullmatch(scope["path"]) else self._app
+        await app(scope, _limited(receive, announced, limit), send)
+
+    async def _export(self, scope: Scope, receive: Receive, send: Send) -> None:
+        turns = self._exports.setdefault(scope["state"]["caller"], asyncio.Semaphore(EXPORTS))
+        try:
+            async with asyncio.timeout(EXPORT_WAIT_S):
+                await turns.acquire()
+        except TimeoutError:
+            return await _too_many("exports open with this token", 5)(scope, receive, send)
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            turns.release()
+
+    def _forgiving(self, send: Send, address: str | None) -> Send:
+        async def watch(message: Message) -> None:
+            if message.get("status") == 200:
+                self._sign_ins.give_back(address)
+            await send(message)
+
+        return watch
+
+
+def _limited(receive: Receive, announced: int, limit: int) -> Receive:
+    received, is_whole = 0, False
+
+    def check(size: int) -> None:
+        if size > limit:
+            shown = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
+            raise HTTPException(413, f"the request is larger than {shown}")
+
+    async def receive_within_limit() -> Message:
+        nonlocal received, is_whole
+        if is_whole:  # a long reply is listening for its client to leave
+            return await receive()
+        check(announced)
+        try:
+            async with asyncio.timeout(BODY_PAUSE_S):
+                message = await receive()
+        except TimeoutError:
+            cause = f"no more of the request came for {BODY_PAUSE_S} s"
+            raise HTTPException(408, cause, {"Connection": "close"}) from None
+        received += len(message.get("body", b""))
+        is_whole = not message.get("more_body")
+        check(received)
+        return message
+
+    return receive_within_limit
+
+
+def _too_many(what: str, wait_s: float) -> JSONResponse:
+    seconds = math.ceil(wait_s)
+    cause = f"too many {what}; try again in {seconds} s"
+    return JSONResponse({"error": cause}, 429, {"Retry-After": str(seconds)})
+
+
+def _unauthorized(token: str) -> JSONResponse:
+    cause = "the token is wrong, revoked or expired"
+    cause = cause if token else "send a token as `Authorization: Bearer ...`"
+    return JSONResponse({"error": cause}, 401, {"WWW-Authenticate": "Bearer"})

@@ -1,0 +1,131 @@
+"""The routes for alarms."""
+
+import asyncio
+from collections.abc import Iterator
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+from pydantic import Field
+
+from wellhead.cloud.aggregator.alarms import AlarmRule, is_raise
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.api.access import Role, needs, who
+from wellhead.cloud.api.bodies import Body, Milliseconds
+from wellhead.cloud.api.rows import check_stored
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views import flood
+
+Note = Annotated[str, Field(max_length=500)] | None
+_DAY_US = 86_400_000_000
+_MOST_RAISES = 1_000_000
+
+
+class Acknowledgement(Body):
+    note: Note = None
+    raised_at: Annotated[float, Field(ge=-1e15, le=1e15)] | None = None
+
+
+class Shelving(Body):
+    seconds: float
+    note: Note = None
+
+
+def alarm_routes(service: Service) -> APIRouter:
+    routes = APIRouter(prefix="/alarms", tags=["alarms"])
+    aggregator, history = service.aggregator, service.history
+    board, operations = aggregator.state.alarm_list, aggregator.commands
+
+    def shown(alarm: str) -> Any:
+        if alarm not in board.alarms:
+            raise RefusedError("the alarm's rule or device has just been removed")
+        return JSONResponse(views.alarm(aggregator, alarm, service.now().us))
+
+    @routes.get("", **needs(Role.VIEW))
+    async def alarms(policy: str | None = None, all: bool = False, stale: bool = False) -> Any:
+        """Those that are active, unacknowledged or shelved, the most pressing first.
+
+        `stale` adds those that were normal and are not known now; `all` adds every normal one.
+        """
+        return JSONResponse(views.alarms(aggregator, service.now().us, policy, all, stale))
+
+    @routes.get("/figures", **needs(Role.VIEW))
+    async def figures(
+        policy: str | None = None,
+        rule: str | None = None,
+        since: Milliseconds = None,
+        until: Milliseconds = None,
+        raises: bool = False,
+    ) -> Any:
+        """The load on operators, by default over the last day. `rule` may be any stored rule.
+
+        `raises` gives what the figures are made from, for adding up several aggregators'.
+        """
+        if rule is None:
+            found = (
+                [aggregator.deployment(policy)] if policy else aggregator.state.deployments.values()
+            )
+            names = [each.name for each in found if not each.removed]
+            counted = [(name, *each) for name in names for each in board.rules(name).items()]
+        elif policy is None:
+            raise RefusedError("`rule` needs `policy`")
+        else:
+            await check_stored(service, policy, rule)
+            key = await asyncio.to_thread(history.key, policy, rule)
+            other = AlarmRule(tuple(key), follows=False)
+            counted = [(policy, rule, board.rules(policy).get(rule, other))]
+        until_us = service.now().us if until is None else round(until * 1000)
+        since_us = until_us - _DAY_US if since is None else round(since * 1000)
+        if since_us >= until_us:
+            raise RefusedError("`since` must be before `until`")
+
+        def raised() -> Iterator[flood.Raise]:
+            for name, stored, kind in counted:
+                active: set[str] = set()  # a device may restate an alarm, which is no new raise
+                for t, record in history.rows(name, stored, since_us, until_us):
+                    key = {field: record.get(field) for field in kind.key}
+                    if not is_raise(record):
+                        active.discard(repr(key))
+                    elif repr(key) not in active:
+                        active.update([repr(key)] * kind.follows)
+                        yield t, name, stored, key
+
+        def listed() -> JSONResponse:
+            found = list(islice(raised(), _MOST_RAISES + 1))
+            if len(found) > _MOST_RAISES:
+                raise RefusedError(
+                    f"there are over {_MOST_RAISES:,} raises; ask for a shorter time"
+                )
+            span = {"since": since_us // 1000, "until": until_us // 1000}
+            return JSONResponse(span | {"raises": found})
+
+        if raises:
+            return await asyncio.to_thread(listed)
+        return JSONResponse(await asyncio.to_thread(flood.figures, raised(), since_us, until_us))
+
+    @routes.post("/{alarm}/acknowledge", **needs(Role.OPERATE))
+    async def acknowledge(alarm: str, request: Request, body: Acknowledgement | None = None) -> Any:
+        """Say that it has been seen. With `raised_at`, a later raise is refused with 409."""
+        raised_at, note = (body.raised_at, body.note or "") if body else (None, "")
+        await service.change(
+            lambda now: operations.acknowledge(alarm, raised_at, note, who(request), now)
+        )
+        return shown(alarm)
+
+    @routes.post("/{alarm}/shelve", **needs(Role.OPERATE))
+    async def shelve(alarm: str, body: Shelving, request: Request) -> Any:
+        """Set it aside for a time. It goes on being stored, and returns by itself."""
+        await service.change(
+            lambda now: operations.shelve(alarm, body.seconds, body.note or "", who(request), now)
+        )
+        return shown(alarm)
+
+    @routes.delete("/{alarm}/shelve", **needs(Role.OPERATE))
+    async def unshelve(alarm: str, request: Request) -> Any:
+        """Bring it back before its time."""
+        await service.change(lambda now: operations.unshelve(alarm, who(request), now))
+        return shown(alarm)
+
+    return routes

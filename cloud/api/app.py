@@ -1,0 +1,89 @@
+"""The HTTP API: the application, and its errors."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from wellhead.cloud.aggregator.admission import MissingFilesError
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.api.access import Guard, Role, needs
+from wellhead.cloud.api.alarms import alarm_routes
+from wellhead.cloud.api.fleet import fleet_routes
+from wellhead.cloud.api.metrics import metric_routes
+from wellhead.cloud.api.operations import operation_routes
+from wellhead.cloud.api.policies import draft_routes, policy_routes
+from wellhead.cloud.api.rows import row_routes
+from wellhead.cloud.api.shards import shard_routes
+from wellhead.cloud.api.tokens import token_routes
+from wellhead.cloud.api.web.routes import web_routes
+from wellhead.cloud.control.tokens import Tokens
+from wellhead.cloud.model.errors import (
+    ConflictError,
+    RefusedError,
+    UnavailableError,
+    UnknownNameError,
+)
+
+_MAX_ERROR_CHARS = 4000
+_STATUS = {UnknownNameError: 404, ConflictError: 409, UnavailableError: 503}
+
+
+class Refusal(BaseModel):
+    error: str
+
+
+def create_app(service: Service, tokens: Tokens) -> FastAPI:
+    """Every route is a coroutine: the aggregator belongs to the event loop's thread."""
+    # The stock documentation pages load scripts from other hosts.
+    app = FastAPI(
+        title="Wellhead",
+        version=version("wellhead"),
+        openapi_url=None,
+        responses={"4XX": {"model": Refusal}, 503: {"model": Refusal}},
+    )
+    app.state.streams = set()
+    app.add_middleware(Guard, tokens=tokens)
+    for kind in (RefusedError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refusal)
+
+    @app.get("/healthz")
+    async def health() -> JSONResponse:
+        """200 once the aggregator has recovered, can write, and has reached its broker."""
+        problem = service.problem()
+        return JSONResponse({"status": problem or "ok"}, 503 if problem else 200)
+
+    @app.get("/openapi.json", include_in_schema=False)  # where tools look; it holds no data
+    @app.get("/api/openapi.json", **needs(Role.VIEW))
+    async def openapi() -> Any:
+        """This document. `x-role` is the least role that may call a route."""
+        return app.openapi()
+
+    for routes in fleet_routes, policy_routes, draft_routes, row_routes, alarm_routes:
+        app.include_router(routes(service), prefix="/api")
+    app.include_router(shard_routes(service), prefix="/api")
+    app.include_router(token_routes(service, tokens))
+    app.include_router(metric_routes(service))
+    app.include_router(operation_routes(service))
+    app.include_router(web_routes(service))
+    return app
+
+
+async def _refusal(request: Request, error: Exception) -> JSONResponse:
+    """Every error is {"error": text}."""
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, RequestValidationError):
+        text = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
+    else:
+        text = str(error)
+    if len(text) > _MAX_ERROR_CHARS:  # it quotes the request
+        text = f"{text[: _MAX_ERROR_CHARS // 2]}…{text[-_MAX_ERROR_CHARS // 2 :]}"
+    body: dict[str, Any] = {"error": text.encode(errors="replace").decode()}
+    if isinstance(error, MissingFilesError):
+        body["files"] = error.files
+    return JSONResponse(body, _STATUS.get(type(error), 422))

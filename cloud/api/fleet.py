@@ -1,0 +1,128 @@
+"""The routes for devices, for posting events, and for the record of changes."""
+
+import asyncio
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import JSONResponse
+from pydantic import Field
+
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.api.access import Role, needs, who
+from wellhead.cloud.api.bodies import Body
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.server.logins import enrolled_fields
+from wellhead.cloud.views import fleet as views
+
+_ANY_JSON = {"required": True, "content": {"application/json": {"schema": {}}}}
+
+
+class Enrolment(Body):
+    device: str
+    tags: dict[str, Any] = Field(default={})
+    replace: bool = False  # a name in use gets a new key
+
+
+class Tags(Body):
+    tags: dict[str, Any]
+
+
+def fleet_routes(service: Service) -> APIRouter:
+    routes = APIRouter(tags=["fleet"])
+    aggregator = service.aggregator
+
+    def identity(device: str, key: bytes) -> dict[str, Any]:
+        given = {"device": device, "key": key.hex(), "broker": str(service.broker)}
+        return given | enrolled_fields(service.folder, device, key)
+
+    @routes.get("/status", **needs(Role.VIEW))
+    async def status(health: bool = True) -> Any:
+        """The broker, the log's position, and counts of what was refused or dropped.
+
+        `health=false` leaves out the summary of the devices, which looks at each of them.
+        """
+        return {
+            "status": service.problem() or "ok",
+            "broker": str(service.broker),
+            "warnings": service.warnings(),
+            **(views.status if health else views.counters)(aggregator),
+        }
+
+    @routes.get("/devices", **needs(Role.VIEW))
+    async def devices() -> Any:
+        """Every enrolled device: desired against running."""
+        return JSONResponse(views.devices(aggregator))
+
+    @routes.get("/devices/{device}", **needs(Role.VIEW))
+    async def show(device: str) -> Any:
+        """One device."""
+        return JSONResponse(views.device(aggregator, aggregator.state.device(device)))
+
+    @routes.post("/devices", status_code=201, **needs(Role.ADMIN))
+    async def enroll(body: Enrolment, request: Request) -> Any:
+        """Enroll a device. Its key is given out only here."""
+        key = await service.change(
+            lambda now: aggregator.enroll(body.device, body.tags, who(request), now, body.replace)
+        )
+        return identity(body.device, key)
+
+    @routes.delete("/devices/{device}", **needs(Role.ADMIN))
+    async def unenroll(device: str, request: Request) -> Any:
+        """Forget a device and its key. Its stored rows stay."""
+        await service.change(lambda now: aggregator.unenroll(device, who(request), now))
+        return {"device": device}
+
+    @routes.put("/devices/{device}/tags", **needs(Role.ADMIN))
+    async def set_tags(device: str, body: Tags, request: Request) -> Any:
+        """Replace a device's tags. It gains and loses policies as their `devices` lines say."""
+        found = await service.change(
+            lambda now: aggregator.commands.set_tags(device, body.tags, who(request), now)
+        )
+        return {"device": device, "tags": found.tags}
+
+    @routes.patch("/devices/{device}/tags", **needs(Role.ADMIN))
+    async def change_tags(device: str, body: Tags, request: Request) -> Any:
+        """Change some of a device's tags. A null takes one away."""
+        merged = aggregator.state.device(device).tags | body.tags
+        tags = {name: value for name, value in merged.items() if value is not None}
+        return await set_tags(device, Tags(tags=tags), request)
+
+    @routes.post("/devices/{device}/key", **needs(Role.ADMIN))
+    async def rotate_key(device: str, request: Request) -> Any:
+        """Give a device a new key. The old one stops at once; its state and its backlog stay."""
+        key = await service.change(lambda now: aggregator.rotate_key(device, who(request), now))
+        return identity(device, key)
+
+    @routes.delete("/devices/{device}/key", **needs(Role.ADMIN))
+    async def revoke_key(device: str, request: Request) -> Any:
+        """Shut a device out until it is given a new key."""
+        await service.change(lambda now: aggregator.revoke_key(device, who(request), now))
+        return {"device": device}
+
+    posting = needs(Role.OPERATE)
+    posting["openapi_extra"]["requestBody"] = _ANY_JSON
+
+    @routes.post("/streams/{stream}", **posting)
+    async def send(stream: str, request: Request) -> Any:
+        """Post an event, or a list of them. The reply comes once they are on disk."""
+        try:
+            body = json.loads(await request.body())
+        except (ValueError, RecursionError) as error:
+            raise RefusedError(f"the body is not JSON: {error}") from None
+        return await service.change(lambda now: aggregator.post(stream, body, now))
+
+    @routes.get("/changes", **needs(Role.VIEW))
+    async def changes(
+        policy: str | None = None,
+        device: str | None = None,
+        before: Annotated[int | None, Query(ge=0, lt=1 << 63)] = None,
+        limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
+    ) -> Any:
+        """Who changed what, newest first. Pass the last `id` as `before` for the next page."""
+        found = await asyncio.to_thread(service.history.changes, policy, device, before, limit)
+        return JSONResponse(
+            [{"id": number, "at": t // 1000, **change._asdict()} for number, t, change in found]
+        )
+
+    return routes

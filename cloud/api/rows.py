@@ -1,0 +1,199 @@
+"""The routes that read stored rows.
+
+Reads stay off asyncio's few threads, all of which a slow database could otherwise hold.
+"""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse, StreamingResponse
+
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.api.access import Role, needs
+from wellhead.cloud.api.bodies import Milliseconds, micros
+from wellhead.cloud.api.streaming import event_stream
+from wellhead.cloud.connectors.spreadsheet import csv_pages
+from wellhead.cloud.model.errors import RefusedError, UnavailableError
+from wellhead.cloud.model.rows import Event
+from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.thinning import thin
+from wellhead.protocol.rows import row
+
+Position = Annotated[int | None, Query(ge=0, lt=1 << 63)]
+Count = Annotated[int, Query(ge=0, le=100_000)]
+_ROWS_A_REPLY = 5000
+_ROWS_A_WRITE = 1000
+_RETRY_S = 1.0
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+async def check_stored(service: Service, policy: str, rule: str) -> None:
+    """Raise unless the rule stores rows, or once did, and they can be read now."""
+    in_store = await run_in_threadpool(service.history.rules)
+    views.check_stored(service.aggregator, in_store, policy, rule)
+
+
+def row_routes(service: Service) -> APIRouter:
+    routes = APIRouter(tags=["rows"])
+    history = service.history
+
+    @routes.get("/policies/{policy}/rules/{rule}/rows", **needs(Role.VIEW))
+    async def rows(
+        policy: str,
+        rule: str,
+        since: Milliseconds = None,
+        until: Milliseconds = None,
+        device: str | None = None,
+        format: Literal["jsonl", "json", "csv"] = "jsonl",
+        limit: Annotated[int | None, Query(ge=1, le=1 << 40)] = None,
+        points: Annotated[int | None, Query(ge=4, le=10_000)] = None,
+    ) -> StreamingResponse:
+        """Stored rows from `since` up to, not including, `until`, in time order.
+
+        `points` thins them to about that many a key, and keeps each number's extremes.
+        """
+        await check_stored(service, policy, rule)
+
+        def found() -> Iterator[dict[str, Any]]:  # runs on a worker's thread
+            events: Iterable[Event]
+            events = history.rows(policy, rule, micros(since), micros(until), device)
+            if points:
+                events = thin(events, history.key(policy, rule), points)
+            yield from (_row(rule, event) for event in islice(events, limit))
+
+        if format == "jsonl":
+            lines = (_to_json(each) + "\n" for each in found())
+            return StreamingResponse(_pages(lines), media_type="application/x-ndjson")
+        if format == "json":
+            items = ("," * bool(index) + _to_json(each) for index, each in enumerate(found()))
+            return StreamingResponse(_pages(chain("[", items, "]")), media_type="application/json")
+        name = quote(f"{policy}.{rule}.csv", safe="")
+        return StreamingResponse(
+            chain("\ufeff", csv_pages(found())),  # without the mark, Excel garbles `°C`
+            media_type="text/csv",
+            headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"},
+        )
+
+    @routes.get("/policies/{policy}/rules/{rule}/latest", **needs(Role.VIEW))
+    async def latest(policy: str, rule: str, device: str | None = None) -> Any:
+        """The newest row of each key. If it is not current, `_stale_reason` says why."""
+        await check_stored(service, policy, rule)
+        events = await run_in_threadpool(history.latest, policy, rule, None, device)
+        return JSONResponse(views.latest(service.aggregator, policy, rule, events))
+
+    @routes.get("/policies/{policy}/rules/{rule}/tail", **needs(Role.VIEW))
+    async def tail(
+        policy: str,
+        rule: str,
+        after: Position = None,
+        last: Count = 0,
+        wait_s: Annotated[float, Query(ge=0, le=60)] = 0,
+        device: str | None = None,
+    ) -> Any:
+        """Rows in order of arrival: those past the position `after`, else the `last` few.
+
+        With none, it waits up to `wait_s`. Pass the reply's `position` as the next `after`.
+        """
+        await check_stored(service, policy, rule)
+        if after is None:
+            after = await run_in_threadpool(history.start_of_last, policy, rule, last, device)
+        deadline = asyncio.get_running_loop().time() + wait_s
+        while True:
+            more = service.next_rows()
+            events, position = await run_in_threadpool(
+                history.after, policy, rule, after, _ROWS_A_REPLY, device
+            )
+            if not events and position == after and not service.stopping.is_set():
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(deadline):
+                        await more.wait()
+                    continue
+            return JSONResponse({"rows": [_row(rule, e) for e in events], "position": position})
+
+    @routes.get("/policies/{policy}/rules/{rule}/events", **needs(Role.VIEW))
+    async def events(
+        request: Request,
+        policy: str,
+        rule: str,
+        after: Position = None,
+        last: Count = 0,
+        device: str | None = None,
+        last_event_id: Annotated[int | None, Header(ge=0, lt=1 << 63)] = None,
+    ) -> Response:
+        """Rows as server-sent events. Each id is a position, from which `Last-Event-ID` resumes."""
+        await check_stored(service, policy, rule)
+        after = after if last_event_id is None else last_event_id
+        if after is None:
+            after = await run_in_threadpool(history.start_of_last, policy, rule, last, device)
+        end = await run_in_threadpool(history.end, policy, rule)
+        return event_stream(request, service, _follow(service, policy, rule, after, end, device))
+
+    @routes.get("/gaps", **needs(Role.VIEW))
+    async def gaps(
+        device: str | None = None,
+        policy: str | None = None,
+        rule: str | None = None,
+        since: Milliseconds = None,
+        until: Milliseconds = None,
+    ) -> Any:
+        """Ranges of time for which a device's results were lost. An open one ends now."""
+        if rule is not None and policy is None:
+            raise RefusedError("`rule` needs `policy`")
+        span = micros(since), micros(until)
+        found = await run_in_threadpool(history.gaps, device, policy, *span, rule)
+        now_us = service.now().us
+        shown = (views.gap(each, now_us) for each in found)
+        return JSONResponse([gap for gap in shown if since is None or gap["to"] >= since])
+
+    return routes
+
+
+def _row(rule: str, event: Event) -> dict[str, Any]:
+    return {"_rule": rule, **row(*event)}
+
+
+def _pages(texts: Iterator[str]) -> Iterator[str]:
+    while page := "".join(islice(texts, _ROWS_A_WRITE)):
+        yield page
+
+
+async def _follow(
+    service: Service, policy: str, rule: str, position: int, end: int, device: str | None
+) -> AsyncIterator[str]:
+    """Each client reads the store at its own pace, so a slow one misses nothing that is kept."""
+    history = service.history
+
+    def read(after: int) -> tuple[str, int]:
+        numbered, reached = history.numbered_after(policy, rule, after, _ROWS_A_WRITE, device)
+        text = "".join(f"id: {n}\ndata: {_to_json(_row(rule, e))}\n\n" for n, e in numbered)
+        if after < (expired := history.expired_through(policy, rule)):
+            text, reached = _gap("rows have expired") + text, max(reached, expired)
+        return text, reached
+
+    if position > end:
+        position = end
+        yield _gap("the store is older than this position")
+    yield f"id: {position}\n\n"  # so a client that is cut off before any row resumes from here
+    while not service.stopping.is_set():
+        more = service.next_rows()
+        try:
+            text, reached = await run_in_threadpool(read, position)
+        except UnavailableError:  # a browser that is answered 503 never tries again
+            await asyncio.sleep(_RETRY_S)
+            continue
+        yield text
+        if reached == position:
+            await more.wait()
+            await asyncio.sleep(0.02)  # commits can come far faster than a reader needs
+        position = reached
+
+
+def _gap(reason: str) -> str:
+    return f"event: gap\ndata: {_to_json({'reason': reason})}\n\n"

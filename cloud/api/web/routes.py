@@ -1,0 +1,93 @@
+"""The web app's routes: its files, an outline of the policies, live detail and QR codes."""
+
+from functools import partial
+from importlib.resources import files
+from typing import Annotated, Any
+
+import segno
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.api.access import Role, needs
+from wellhead.cloud.api.streaming import event_stream
+from wellhead.cloud.api.web.pages import page_routes
+from wellhead.cloud.api.web.relay import Relay
+from wellhead.cloud.connectors.link import Link
+from wellhead.cloud.language import Policy
+from wellhead.cloud.model.errors import RefusedError, UnknownNameError
+from wellhead.cloud.model.shards import ALL, show_shards
+from wellhead.cloud.views.outline import live_filters, outline
+
+
+class Code(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    text: Annotated[str, Field(min_length=1, max_length=500)]
+
+
+def web_routes(service: Service) -> APIRouter:
+    routes = APIRouter()
+    aggregator = service.aggregator
+    counters = aggregator.state.counters
+    websocket = aggregator.config.broker_websocket
+    relay = Relay(partial(Link, service.broker, counters=counters), counters)
+
+    def running() -> dict[str, Policy]:
+        deployments = sorted(aggregator.state.deployments.items())
+        return {name: each.policy for name, each in deployments if each.policy and not each.removed}
+
+    def topics(device: str) -> list[dict[str, str]]:
+        if device not in aggregator.state.devices:
+            raise UnknownNameError("device", device, aggregator.state.devices)
+        return [
+            {"policy": name, "rule": rule, "filter": found}
+            for name, policy in running().items()
+            for rule, found in live_filters(policy, device).items()
+            if aggregator.config.allows_reading(found)
+        ]
+
+    @routes.get("/api/outline", **needs(Role.VIEW))
+    async def outlines() -> Any:
+        """The time here, and each policy's rules: their keys, conditions and check-in streams."""
+        shards = aggregator.state.shards
+        return JSONResponse(
+            {
+                "now": service.now().us // 1000,
+                "broker_websocket": websocket,
+                "shards": None if shards == ALL else show_shards(shards),
+                "policies": [{"policy": name, **outline(each)} for name, each in running().items()],
+            }
+        )
+
+    @routes.get("/api/devices/{device}/topics", **needs(Role.VIEW))
+    async def live_topics(device: str) -> Any:
+        """Where on the broker each rule publishes this device's events."""
+        return topics(device)
+
+    @routes.get("/api/devices/{device}/live", **needs(Role.VIEW))
+    async def live(device: str, request: Request) -> Response:
+        """What is published on those topics, as server-sent events."""
+        filters = [topic["filter"] for topic in topics(device)]
+        if not filters:
+            raise RefusedError(f"no rule publishes the events of `{device}`")
+        return event_stream(request, service, relay.watch(filters))
+
+    @routes.get("/api/templates", **needs(Role.VIEW))
+    async def templates() -> Any:
+        """Policies to start from."""
+        found = sorted((files("wellhead.cloud.api.web") / "templates").iterdir(), key=str)
+        return [{"name": f.name.partition(".")[0], "text": f.read_text("utf-8")} for f in found]
+
+    @routes.post("/api/qr", **needs(Role.VIEW))
+    def qr_code(body: Code) -> Any:
+        """A QR code, as rows of 0 and 1. It is posted because the text may be a secret."""
+        try:
+            # This level survives a label of which a quarter is scuffed.
+            code = segno.make_qr(body.text, error="q", encoding="utf-8")
+        except ValueError as error:
+            raise RefusedError(f"that text does not fit in a QR code: {error}") from None
+        return ["".join(map(str, row)) for row in code.matrix]
+
+    routes.include_router(page_routes(websocket))
+    return routes

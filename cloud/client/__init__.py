@@ -1,0 +1,1 @@
+"""Asking one aggregator, or several, over HTTP."""

@@ -1,0 +1,1 @@
+"""Sources and sinks: outside tables and streams, webhooks, MQTT rows and Home Assistant."""

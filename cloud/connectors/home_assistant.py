@@ -1,0 +1,138 @@
+"""Home Assistant's MQTT discovery: the retained messages that describe the newest stored rows."""
+
+import json
+from collections.abc import Iterable, Iterator
+from hashlib import sha256
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from wellhead.cloud.aggregator.currency import marks
+from wellhead.cloud.language import Policy
+from wellhead.cloud.model.rows import Event
+from wellhead.protocol import rows, topics
+
+MAX_ENTITIES = 2000
+_MAX_STATE_CHARS = 255  # Home Assistant refuses a longer state
+_COMPONENTS = ("sensor", "binary_sensor")
+
+Retained = dict[str, bytes | None]  # None: leave whatever the broker has
+
+
+class Newest(NamedTuple):
+    policy: Policy
+    rule: str
+    event: Event
+    doubt: str | None  # why it is not current
+
+
+class Discovery:
+    """An entity for each field of each key. `site` tells aggregators on one broker apart."""
+
+    def __init__(self, prefix: str, site: str) -> None:
+        self.left_out = 0
+        self._prefix = prefix
+        self._node = f"wellhead_{site}"
+        self._base = f"{topics.PREFIX}home/{site}"
+        self._origin = {"name": "Wellhead", "sw_version": version("wellhead")}
+        self.status_topic = f"{self._base}/status"
+        self.filters = [f"{prefix}/+/{self._node}/+/config", f"{self._base}/rows/+"]
+
+    def wanted(self, newest: Iterable[Newest]) -> Retained:
+        messages: Retained = {}
+        entities = self.left_out = 0
+        for each in newest:
+            t, record = each.event
+            key = {name: record.get(name) for name in each.policy.rules[each.rule].key}
+            fields = {name: value for name, value in record.items() if name not in key}
+            if entities + len(fields) > MAX_ENTITIES:
+                self.left_out += len(fields)
+                continue
+            entities += len(fields)
+            state_topic = f"{self._base}/rows/{_id(each.policy.name, each.rule, key)}"
+            messages[state_topic] = _json(
+                rows.row(t, record) | {"_stale": False} | marks(each.doubt)
+            )
+            for field, value in fields.items():
+                messages.update(self._entity(each, key, field, value, state_topic))
+        return messages
+
+    def _entity(
+        self, newest: Newest, key: dict[str, Any], field: str, value: object, state_topic: str
+    ) -> Iterator[tuple[str, bytes | None]]:
+        entity = _id(newest.policy.name, newest.rule, key, field)
+        topic = {
+            kind: f"{self._prefix}/{kind}/{self._node}/{entity}/config" for kind in _COMPONENTS
+        }
+        if value is None:  # its type is not known now, and the entity must not come and go
+            yield from dict.fromkeys(topic.values()).items()
+        if value is None or isinstance(value, list | dict):
+            return
+        others = [rows.text(part) for name, part in key.items() if name != "device"]
+        config: dict[str, Any] = {
+            "name": " ".join([newest.rule, *others, field]),
+            "unique_id": f"{self._node}_{entity}",
+            "state_topic": state_topic,
+            "availability_mode": "all",
+            "availability": [
+                {"topic": self.status_topic},
+                {
+                    "topic": state_topic,
+                    "value_template": "{{ 'offline' if value_json['_stale'] else 'online' }}",
+                },
+            ],
+            "device": self._device(newest.policy.name, key.get("device")),
+            "origin": self._origin,
+            **_reading(newest, field, value),
+        }
+        yield topic["binary_sensor" if isinstance(value, bool) else "sensor"], _json(config)
+
+    def _device(self, policy: str, device: object) -> dict[str, Any]:
+        name, model = (policy, "Policy") if device is None else (rows.text(device), "Device")
+        identifier = f"{self._node}_{_id(model, name)}"
+        return {"identifiers": [identifier], "name": name, "manufacturer": "Wellhead"}
+
+
+def changes(wanted: Retained, held: dict[str, bytes]) -> list[tuple[str, bytes]]:
+    """What to publish so that the broker holds `wanted`. An empty payload deletes."""
+    gone = sorted((topic for topic in held if topic not in wanted), key=lambda t: "/rows/" in t)
+    new = [(topic, text) for topic, text in wanted.items() if text and held.get(topic) != text]
+    return [(topic, b"") for topic in gone] + new
+
+
+def _reading(newest: Newest, field: str, value: object) -> dict[str, str]:
+    """`None`, as a template prints a missing value, is Home Assistant's "unknown"."""
+    # A JSON string is a Jinja string, so a field's name cannot become code.
+    start = "{% set v = value_json.get(" + json.dumps(field, ensure_ascii=False) + ") %}"
+    if isinstance(value, bool):
+        found = {
+            "value_template": start + "{{ 'ON' if v is true else 'OFF' if v is false else None }}"
+        }
+        is_alarm = field == "active" and newest.policy.rules[newest.rule].alarm
+        return found | ({"device_class": "problem"} if is_alarm else {})
+    if isinstance(value, str):
+        text = f"(v | string)[:{_MAX_STATE_CHARS}]"
+        return {"value_template": start + "{{ None if v is none else " + text + " }}"}
+    found = {"value_template": start + "{{ v if v is number else None }}"}
+    if unit := _unit(newest.policy, newest.rule, field):
+        found["unit_of_measurement"] = {"degC": "°C", "degF": "°F"}.get(unit, unit)
+    return found | {"state_class": "measurement"}
+
+
+def _unit(policy: Policy, rule: str, field: str) -> str | None:
+    """The declared unit of a field that reaches the end of a rule untouched."""
+    flows = policy.planner.policy.flows
+    flow = flows["=" + rule]
+    while flow.stream is None:
+        if any(not step.passes or step.side or field in step.writes for step in flow.steps):
+            return None
+        flow = flows[flow.source]
+    return flow.stream.units.get(field)
+
+
+def _id(*parts: object) -> str:
+    """Discovery allows only letters, digits, `_` and `-`, and no two names may collide."""
+    return sha256(rows.text(list(parts)).encode()).hexdigest()[:20]
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()

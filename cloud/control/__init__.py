@@ -1,0 +1,1 @@
+"""Control state: devices and their keys, tokens, and policies' versions and params."""

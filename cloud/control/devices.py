@@ -1,0 +1,148 @@
+"""What the aggregator remembers about a device, and what it has only heard."""
+
+import hmac
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+# How many of a device's starts are remembered, to know their messages if they come again.
+BOOTS_KEPT = 256
+_MISSED_HEARTBEATS = 3
+_DEFAULT_HEARTBEAT_MS = 5000
+
+Value = TypeVar("Value")
+
+
+class Assignment(NamedTuple):
+    """The last thing that a device was told about one policy. No digest means "remove it"."""
+
+    generation: int
+    digest: str | None
+    revision: str | None
+    push: int
+
+
+@dataclass
+class Device:
+    """Changed only by entries of the log."""
+
+    name: str
+    tags: dict[str, Any]
+    salt: bytes
+    enrolled_by: str
+    enrolled_us: int
+    streams: dict[str, Any] | None = None  # None until it has spoken
+    online: bool = False
+    caught_up: bool = False
+    progress_us: int | None = None
+    taken: dict[int, int] = field(default_factory=dict)  # origin -> its last frame in the log
+    generation: int = 0
+    assignments: dict[str, Assignment] = field(default_factory=dict)
+    holds: dict[str, list[str]] = field(default_factory=dict)  # versions it may still send
+    gaps: int = 0
+    revoked: bool = False  # nobody was given its present key
+    mask: bytes = b""  # for a key that another aggregator gave out
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "tags": self.tags,
+            "salt": self.salt,
+            "enrolled_by": self.enrolled_by,
+            "enrolled_us": self.enrolled_us,
+            "streams": self.streams,
+            "online": self.online,
+            "caught_up": self.caught_up,
+            "progress_us": self.progress_us,
+            "taken": self.taken,
+            "generation": self.generation,
+            "orders": self.assignments,
+            "holds": self.holds,
+            "gaps": self.gaps,
+            "revoked": self.revoked,
+            "mask": self.mask,
+        }
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> "Device":
+        return cls(
+            name=saved["name"],
+            tags=saved["tags"],
+            salt=saved["salt"],
+            enrolled_by=saved["enrolled_by"],
+            enrolled_us=saved["enrolled_us"],
+            streams=saved["streams"],
+            online=saved["online"],
+            caught_up=saved["caught_up"],
+            progress_us=saved["progress_us"],
+            taken=saved["taken"],
+            generation=saved["generation"],
+            assignments={policy: Assignment(*each) for policy, each in saved["orders"].items()},
+            holds=saved["holds"],
+            gaps=saved["gaps"],
+            revoked=saved["revoked"],
+            mask=saved["mask"],
+        )
+
+    def can_run(self, plan: dict[str, Any]) -> bool:
+        """Whether it is online, with the plan's streams."""
+        return self.online and plan["streams"].keys() <= (self.streams or {}).keys()
+
+    def key(self, root_key: bytes) -> bytes:
+        return masked_key(root_key, self.name, self.salt, self.mask)
+
+
+@dataclass
+class LastSeen:
+    """What was last heard. It is checkpointed to be shown as stale, and decides nothing logged."""
+
+    ticks: dict[int, int] = field(default_factory=dict)  # boot -> newest tick; the current one last
+    heartbeat: dict[str, Any] | None = None
+    heard_us: int | None = None
+    refused: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def boot(self) -> int | None:
+        return next(reversed(self.ticks), None)
+
+    @property
+    def patience_ms(self) -> int:
+        every = self.heartbeat["every"] if self.heartbeat else _DEFAULT_HEARTBEAT_MS
+        return _MISSED_HEARTBEATS * min(max(int(every), 100), 3_600_000)
+
+    def report(self, policy: str) -> dict[str, Any]:
+        """What the last heartbeat said of a policy."""
+        return dict(self.heartbeat["plans"].get(policy, {})) if self.heartbeat else {}
+
+
+@dataclass
+class Session:
+    """One boot of a device, heard over an unbroken connection to the broker."""
+
+    key: bytes
+    heard_ms: int
+    block_tick: int = -1  # of its newest packed block
+    block_signatures: set[bytes] = field(default_factory=set)  # of those with that tick
+    reported: bool = False  # whether the contact's heartbeat belongs to this session
+    reported_ms: int = -1  # when that heartbeat came
+    asked_us: int = 0  # the latest progress that a window has asked it for
+    sent_ms: dict[tuple[str, str], int] = field(default_factory=dict)  # (type, policy) -> when
+    leaving: set[tuple[str, str]] = field(default_factory=set)  # versions it has stopped running
+    unsendable: dict[str, str] = field(default_factory=dict)  # policy -> why its plan stays here
+    mended: list[Any] = field(default_factory=list)  # faults that its heartbeats no longer report
+    mended_us: int = 0  # since when
+    lagging_ms: int | None = None  # since when its progress has been old
+    restating: dict[str, int] = field(default_factory=dict)  # policy -> the question's id
+
+
+def masked_key(root_key: bytes, name: str, salt: bytes, mask: bytes) -> bytes:
+    """A mask gives its key and a key its mask, but only with the root key."""
+    derived = hmac.digest(root_key, salt + name.encode(), "sha256")
+    return (int.from_bytes(derived) ^ int.from_bytes(mask)).to_bytes(len(derived))
+
+
+def remember(recent: dict[int, Value], boot: int, value: Value) -> None:
+    """Put a boot last, and forget the oldest past the bound."""
+    recent.pop(boot, None)
+    recent[boot] = value
+    if len(recent) > BOOTS_KEPT:
+        del recent[next(iter(recent))]

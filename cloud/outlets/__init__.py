@@ -1,1 +1,0 @@
-"""Ways out for stored rows: MQTT, Home Assistant, Prometheus and spreadsheets."""

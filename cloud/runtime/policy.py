@@ -1,0 +1,449 @@
+"""One policy at the aggregator, across its versions and devices."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from wellhead.cloud.language import Policy
+from wellhead.cloud.language.units import UnitError
+from wellhead.cloud.runtime.context import Context, Rows, conversions, index_table, missing_field
+from wellhead.cloud.runtime.fetching import Fetches
+from wellhead.cloud.runtime.lateness import Late
+from wellhead.cloud.runtime.queries import Marks, Queries, evaluator, no_marks
+from wellhead.cloud.runtime.shuffle import Shuffled
+from wellhead.cloud.runtime.snapshots import restore_policy, save_policy
+from wellhead.cloud.runtime.sources import Fault, Sources
+from wellhead.cloud.runtime.version import Record, Result, SeriesSink, Sink, VersionRuntime
+from wellhead.cloud.runtime.watermark import Watermark
+from wellhead.edge.engine import tracing
+from wellhead.edge.engine.core import Lane
+from wellhead.edge.engine.values import NEVER, clean, tidy
+from wellhead.protocol.rows import row
+
+_MAX_STRANGERS = 10_000  # names in posts that need not be met again; forgetting one only costs time
+
+
+class PolicyRuntime:
+    def __init__(self, policy: Policy, sink: Sink, wait_ms: int = 5000) -> None:
+        self._sink = sink
+        self.context = Context()
+        self.fetches = Fetches(self.context.tables)
+        self._switches = 0
+        self.revision = 0  # changes whenever the versions or `all_values()` may have
+        self.watermark = Watermark(wait_ms * 1000)
+        self.sources = Sources(policy.name)
+        self.offline = self.sources.offline
+        self.behind: set[str] = set()
+        self.is_review_due = False  # of conditions that read other devices' streams
+        self.units: dict[str, dict[str, Any]] = {}  # as each device announced them
+        self.retired: Counter[str] = Counter()
+        self.versions: dict[str, VersionRuntime] = {}
+        self.install(policy)
+
+    def install(self, policy: Policy) -> VersionRuntime:
+        engine = self._new_engine(policy)
+        self.fetches.follow(policy.tables)
+        self._switches += 1 + (self.newest.switches if self.versions else 0)
+        self.versions.pop(policy.digest, None)
+        for older in self.versions.values():
+            older.successor = engine
+        self.versions[policy.digest] = engine
+        self.newest: VersionRuntime = engine
+        self._queries = Queries(engine)
+        self._compile_selection()
+        return engine
+
+    def _new_engine(self, policy: Policy) -> VersionRuntime:
+        engine = VersionRuntime(policy, self._sink, self.context.values(policy), self.fetches)
+        tracing.watch(engine)
+        engine.sources, engine.behind = self.sources, self.behind
+        return engine
+
+    @property
+    def policy(self) -> Policy:
+        return self.newest.policy
+
+    @property
+    def queries(self) -> Queries:
+        return self._queries
+
+    @property
+    def counters(self) -> dict[str, int]:
+        counted = self.retired + Counter(fetched_rows_forgotten=self.fetches.dropped)
+        return dict(sum((Counter(r.counters) for r in self.versions.values()), counted))
+
+    @property
+    def switches(self) -> int:
+        """Changes whenever `leases()` may have."""
+        return self._switches + self.newest.switches
+
+    @property
+    def waiting_events(self) -> int:
+        """For the fleet's clock."""
+        return len(self.newest.waiting)
+
+    @property
+    def mark(self) -> int:
+        """No event that is on time is still to be handed to the cluster, up to this clock."""
+        return self.newest.fleet.now - 1
+
+    def take_shuffled(self) -> Iterator[tuple[str, list[Shuffled]]]:
+        for digest, engine in self.versions.items():
+            if engine.shuffled:
+                shuffled, engine.shuffled = engine.shuffled, []
+                yield digest, shuffled
+
+    def take_late(self) -> list[Late]:
+        late: list[Late] = []
+        for engine in self.versions.values():
+            if engine.late:
+                late += engine.late
+                engine.late = []
+        return late
+
+    # Versions
+
+    def update(self, policy: Policy) -> None:
+        old = self.newest
+        replaced = self.versions.get(policy.digest)
+        self.context.follow(old.policy, policy)
+        new = self.install(policy)
+        new.home, new.fleet, new.waiting = old.home, old.fleet, old.waiting
+        new.arrivals = old.arrivals
+        if replaced:
+            new.own = replaced.own
+            self.retired.update(replaced.counters)
+        remembered = {n: s for n, s in old.home.state.items() if n.endswith("]")}
+        new.refurnish()
+        # The old version goes on in its devices' lanes, and shares what lookups see.
+        old.home, old.fleet, old.waiting = Lane("wall"), Lane("fleet"), []
+        old.lane = old.home
+        old.home.state = remembered
+        old.furnish(old.home)
+        old.furnish(old.fleet)
+        for device in self.units:
+            self._convert(device)
+        self._reselect()
+
+    def add_older(self, policy: Policy) -> None:
+        """A version that only devices from another aggregator still run."""
+        older = self._new_engine(policy)
+        older.successor = self.newest
+        older.home.state = {n: s for n, s in self.newest.home.state.items() if n.endswith("]")}
+        older.advance(self.newest.home.now)
+        self.versions = {policy.digest: older} | self.versions
+
+    def digests(self) -> list[str]:
+        return list(self.versions)
+
+    def retire(self, digest: str) -> None:
+        old = self.versions.get(digest)
+        if old is not None and old is not self.newest:
+            for device in list(old.own):
+                self._move_lane(device, self.newest)
+            self.retired.update(self.versions.pop(digest).counters)
+            self.revision += 1
+
+    def _move_lane(self, device: str, engine: VersionRuntime) -> None:
+        """A device's windows follow it to the version that it now runs."""
+        for other in self.versions.values():
+            if other is not engine and device in other.own:
+                lane = engine.own[device] = other.own.pop(device)
+                engine.furnish(lane)
+
+    # Context
+
+    def set_table(self, name: str, rows: Rows, now_us: int | None = None) -> None:
+        self.context.tables[name] = index_table(self.policy, name, rows)
+        self.touch_table(name, self.fetches.now if now_us is None else now_us)
+        self._reselect()
+
+    def touch_table(self, name: str, now_us: int) -> None:
+        """The table's rows are still right at this time."""
+        if now_us > -NEVER:
+            self.tick(now_us)
+            self.fetches.loaded[name] = now_us
+
+    def wanted(self) -> list[tuple[str, Record]]:
+        """The (table, key) of each row to fetch now. Each is listed until `set_row` answers it."""
+        return self.fetches.wanted()
+
+    def set_row(self, table: str, key: Record, row: Record | None, now_us: int) -> None:
+        """A fetched row; None if that failed, and then the last good one stays."""
+        self.tick(now_us)
+        self.fetches.answer(table, clean(key), clean(row))
+        for engine in self.versions.values():
+            engine.release_fetched(arrived=True)
+        if table in self.policy.watched_tables:
+            self._reselect()
+        self._release()
+
+    def set_param(self, name: str, value: Any, device: str | None = None) -> None:
+        """Raises ValueError, and changes nothing, if the param cannot take the value."""
+        value = clean(value)
+        self.policy.check_param(name, value, one_device=device is not None)
+        if device is None:
+            self.context.params[name] = value
+        elif device in self.context.devices:
+            self.context.devices[device].setdefault("params", {})[name] = value
+        else:
+            raise ValueError(f"there is no device `{device}`")
+        self._reselect()
+
+    def unset_param(self, name: str, device: str | None = None) -> None:
+        """Back to the fleet's value, or to the policy's default."""
+        own = self.context.devices.get(device or "", {}).get("params", {})
+        (self.context.params if device is None else own).pop(name, None)
+        self._reselect()
+
+    def settings(self) -> list[tuple[str | None, str, Any]]:
+        """(device, or None for the fleet; param; value) of everything that has been set."""
+        owners = [
+            (device, known.get("params", {})) for device, known in self.context.devices.items()
+        ]
+        return [
+            (device, name, value)
+            for device, params in [(None, self.context.params), *owners]
+            for name, value in params.items()
+        ]
+
+    def table_rows(self, name: str) -> list[Record]:
+        return list(self.context.tables.get(name, {}).values())
+
+    def params(self, device: str | None = None) -> dict[str, Any]:
+        params: dict[str, Any] = self.values(device or "")["params"]
+        return params
+
+    def set_device(self, device: str, tags: Mapping[str, Any]) -> None:
+        if device not in self.context.devices:
+            self.offline.add(device)
+        self.context.devices.setdefault(device, {})["tags"] = clean(dict(tags))
+        self.revision += 1
+        self.select(device)
+        self.newest.review(device)
+
+    def remove_device(self, device: str) -> None:
+        self.newest.dismiss(device)
+        for engine in self.versions.values():
+            engine.own.pop(device, None)
+            for lane in engine.home, engine.fleet:
+                engine.lane = lane
+                for name in lane.state:
+                    engine.program.stages[name].forget(device)
+            engine.lane = engine.home
+        self.drop_from_roster(device)
+
+    def drop_from_roster(self, device: str) -> None:
+        self.context.devices.pop(device, None)
+        self.units.pop(device, None)
+        self.watermark.excuse(device)
+        for group in self.offline, self.behind, self.sources.selected:
+            group.discard(device)
+        self.sources.left_us.pop(device, None)
+        self.sources.faults.pop(device, None)
+        self._source_changed()
+
+    def set_faults(self, device: str, faults: Iterable[Fault]) -> None:
+        if self.sources.set_faults(device, faults):
+            self._source_changed()
+            self.newest.review(device)
+
+    def restate(self, device: str) -> None:
+        """Its alarms that are judged here repeat their states with their next events."""
+        for engine in self.versions.values():
+            engine.lane = engine.own.get(device) or Lane()
+            for name in engine.lane.state:
+                if restate := getattr(engine.program.stages[name], "restate", None):
+                    restate()
+            engine.lane = engine.home
+
+    def _source_changed(self) -> None:
+        """Others' conditions wait for the next tick, as a whole fleet may be coming or going."""
+        self.sources.changed()
+        self.is_review_due |= self.newest.lineages.watches_others
+
+    def selects(self, device: str) -> bool:
+        return device in self.sources.selected
+
+    def values(self, device: str) -> dict[str, Any]:
+        return self.context.for_device(self.policy, device)
+
+    def all_values(self) -> dict[str, Any]:
+        return self.context.values(self.policy)
+
+    def announce(self, device: str, streams: Mapping[str, Mapping[str, Any]]) -> str | None:
+        """Takes a device's streams and units. Returns why it cannot run the policy, if so."""
+        self.units[device] = {name: dict(s.get("units") or {}) for name, s in streams.items()}
+        return missing_field(self.policy, streams) or self._convert(device)
+
+    def _convert(self, device: str) -> str | None:
+        try:
+            units = conversions(self.policy, self.units[device])
+        except UnitError as error:
+            return str(error)
+        self.context.devices.get(device, {})["units"] = units
+        return None
+
+    def _compile_selection(self) -> None:
+        condition = self.policy.aggregator_plan.get("devices", ["const", True])
+        self._selection = evaluator(self.newest, condition, as_condition=True)
+
+    def follow_values(self) -> None:
+        self.revision += 1
+        for engine in self.versions.values():
+            engine.set_values(self.context.values(engine.policy))
+        self._compile_selection()
+
+    def _reselect(self) -> None:
+        self.follow_values()
+        self.select_all(self.context.devices)
+
+    def select_all(self, devices: Collection[str]) -> None:
+        """All are noted before any is judged, since one's condition may read another's streams."""
+        chosen = {device: self._note_selection(device) for device in devices}
+        for device, is_selected in chosen.items():
+            self._follow_selection(device, is_selected)
+
+    def select(self, device: str) -> None:
+        self._follow_selection(device, self._note_selection(device))
+
+    def _note_selection(self, device: str) -> bool:
+        is_selected = bool(self._selection(0, {"device": device}, ()))
+        if is_selected != self.selects(device):
+            self.sources.selected ^= {device}
+            self._source_changed()
+        return is_selected
+
+    def _follow_selection(self, device: str, is_selected: bool) -> None:
+        if is_selected:
+            self.newest.meet(device)
+        else:
+            self.newest.dismiss(device)
+            self.watermark.excuse(device)
+
+    # Events
+
+    def frame(
+        self,
+        device: str,
+        digest: str,
+        results: Iterable[Result],
+        progress_us: int,
+        whole: SeriesSink | None = None,
+    ) -> None:
+        """`whole` is offered a series that goes straight to an action, in place of the sink."""
+        engine = self.versions.get(digest)
+        if engine is None:
+            self.newest.count("of_unknown_version", len(list(results)))
+            return
+        self._move_lane(device, engine)
+        engine.take(device, results, progress_us, whole)
+        if self.newest.gathers and device in self.sources.selected and device not in self.offline:
+            self.watermark.expect(device, progress_us)
+        self._release()
+
+    def set_presence(self, device: str, online: bool, caught_up: bool, now_us: int) -> None:
+        engine = self.newest
+        was_online = device in self.context.devices and device not in self.offline
+        (self.offline.discard if online else self.offline.add)(device)
+        (self.behind.add if online and not caught_up else self.behind.discard)(device)
+        if online != was_online:
+            self.sources.left_us.pop(device, None)
+            self._source_changed()
+        if not online:
+            self.watermark.excuse(device)
+            if was_online:
+                self.sources.left_us[device] = now_us
+        elif device in self.sources.selected and engine.gathers and not was_online:
+            lane = engine.own.get(device)
+            self.watermark.expect(device, lane.now if lane else -NEVER)
+        engine.advance(now_us)
+        if online != was_online and "presence" in self.policy.streams:
+            self.post("presence", now_us, {"device": device, "online": online})
+        engine.review(device)
+
+    def post(
+        self, stream: str, t: int, record: Record, as_state: bool = False, is_foreign: bool = False
+    ) -> None:
+        """`as_state`: lookups and conditions see it, but rules do not.
+
+        `is_foreign`: another aggregator judges the conditions of its device.
+        """
+        engine, device = self.newest, record["device"]
+        source = self.policy.streams.get(stream)
+        enrolled = device in self.context.devices
+        if source is None or source.kind == "device" or (enrolled and not self.selects(device)):
+            return
+        if len(engine.met) > len(self.context.devices) + _MAX_STRANGERS:
+            engine.forget_strangers()
+        # A poster's clock may be wrong, so its time never moves ours.
+        if engine.home.now == -NEVER:
+            engine.advance(t)
+        if engine.program.deciders and not is_foreign:
+            engine.meet(device)
+        engine.begin_input()
+        if as_state:
+            engine.deliver_state(stream, t, tidy(record))
+        else:
+            engine.deliver(stream, t, tidy(record))
+        engine.drain()
+        self._release()
+
+    def tick(self, now_us: int, paused: bool | None = None) -> None:
+        """`paused`: cut off from the devices, or behind. None leaves that as it was."""
+        if paused is not None:
+            self.watermark.pause(paused, now_us)
+        new_second = now_us // 1_000_000 > self.fetches.now // 1_000_000
+        self.fetches.now = max(self.fetches.now, now_us)
+        for engine in self.versions.values():
+            engine.advance(now_us)
+            if new_second and engine.awaiting:
+                engine.release_fetched(arrived=False)
+        if self.is_review_due:
+            self.is_review_due = False
+            self.newest.review()
+        self._release()
+
+    def _release(self) -> None:
+        now = self.newest.home.now
+        until = self.watermark.time(now, bool(self.behind)) if now > -NEVER else None
+        for engine in self.versions.values():
+            if engine.gathers and until is not None:
+                engine.release(until)
+
+    def waiting(self) -> dict[str, int]:
+        """The devices whose progress something waits for, and the time that it must reach."""
+        engine = self.newest
+        now, wanted = engine.home.now, {}
+        pending = [queue[0][0] for queue in (engine.fleet.timers, engine.waiting) if queue]
+        if pending and (due := min(pending)) <= now:
+            wanted = {d: due for d, progress in self.watermark.progress.items() if progress < due}
+        for version in self.versions.values():
+            for device, lane in version.own.items():
+                if lane.timers and lane.timers[0][0] <= now and device not in self.offline:
+                    wanted[device] = max(wanted.get(device, 0), lane.timers[0][0])
+        return wanted
+
+    def leases(self) -> dict[tuple[str, str], int]:
+        return self.newest.leases()
+
+    def trace(self, rule: str, device: str) -> dict[str, Any]:
+        """What has reached the aggregator's stages since it last started; see `tracing.report`."""
+        return tracing.report(self.newest, rule, device)
+
+    def query(self, name: str, args: Mapping[str, Any], marks: Marks = no_marks) -> list[Record]:
+        return [row(t, record) | marks(t, record) for t, record in self._queries.ask(name, args)]
+
+    # Checkpoints
+
+    def snapshot(self) -> dict[str, Any]:
+        return save_policy(self)
+
+    @classmethod
+    def restore(
+        cls, saved: Mapping[str, Any], policies: Sequence[Policy], sink: Sink, wait_ms: int = 5000
+    ) -> "PolicyRuntime":
+        """`policies` are the versions, oldest first, that `digests()` listed."""
+        runtime = cls(policies[0], sink, wait_ms)
+        restore_policy(runtime, saved, policies)
+        return runtime

@@ -1,0 +1,1 @@
+"""More than one aggregator: moving shards between them, and fleet-wide rules on Flink."""

@@ -1,0 +1,68 @@
+"""The causes that need no question: a policy that is not running on the device, and why."""
+
+from wellhead.cloud.aggregator.core import Aggregator
+from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.desired import placement
+from wellhead.cloud.runtime.sources import BEHIND, DISK
+from wellhead.cloud.views.why.conditions import Scene, failure
+from wellhead.cloud.views.why.wording import Finding, span_text
+
+
+def of_policy(deployment: Deployment) -> Finding | None:
+    if deployment.removed:
+        return Finding("removed", "the policy was removed")
+    if deployment.runtime is None:
+        return Finding("failed", f"the policy stopped at the aggregator ({deployment.failure})")
+    return None
+
+
+def of_selection(scene: Scene) -> Finding | None:
+    step = scene.runtime.policy.planner.policy.devices
+    if step is None or scene.runtime.selects(scene.device):
+        return None
+    why = failure(scene, step.node[0], step.spec["when"])
+    return Finding("not selected", f"the device is not selected, since in `devices` {why}")
+
+
+def of_device(aggregator: Aggregator, policy: str, device: str, now_us: int) -> Finding | None:
+    """None if it is online, has caught up, and runs the newest version."""
+    state, downlink = aggregator.state, aggregator.downlink
+    placed, reason, _ = placement(
+        policy, state.deployments.get(policy), state.devices[device], downlink, aggregator.config
+    )
+    if placed in ("offline", "unknown"):
+        return _offline(aggregator, device, placed, now_us)
+    if placed in ("not selected", "removing"):
+        return Finding("not selected", f"the device is not selected, since {reason}")
+    if placed == "refused":
+        is_running = downlink.last_seen(device).report(policy).get("digest")
+        rest = ", and goes on with the version before" if is_running else ""
+        return Finding("refused", f"the device refused the plan ({reason}){rest}")
+    if placed == "failed":
+        return Finding("failed", f"the plan stopped on the device ({reason}); push it again")
+    if placed == "waiting":
+        return Finding("canary", "the device gets the newest version once the canaries pass")
+    if placed != "running":
+        return Finding("pending", "the device has not confirmed the newest version yet")
+    for fault in state.standings.of(device).faults:
+        if fault.cause in (DISK, BEHIND):
+            return Finding("held back", f"the device holds its results back ({fault.reason})")
+    if not aggregator.state.devices[device].caught_up:
+        return Finding("backlog", "the device is still sending what it held while offline")
+    return None
+
+
+def _offline(aggregator: Aggregator, name: str, state: str, now_us: int) -> Finding:
+    last_seen = aggregator.downlink.last_seen(name)
+    if not aggregator.connected:
+        return Finding("no broker", "the aggregator is not connected to its broker")
+    if aggregator.state.devices[name].revoked:
+        return Finding("offline", "the device is offline, because its key was revoked")
+    seen = "has never connected"
+    if last_seen.heard_us is not None:
+        seen = f"was last heard {span_text(now_us - last_seen.heard_us)} ago"
+    if count := last_seen.refused.get("signature"):
+        seen += f"; messages in its name had the wrong key ({count:,} so far)"
+    if state == "unknown":
+        return Finding("offline", f"the device may be offline, since it {seen}")
+    return Finding("offline", f"the device is offline, and {seen}")

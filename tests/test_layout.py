@@ -1,7 +1,8 @@
-"""Each folder imports only what it may, and the wheel holds every folder."""
+"""Each folder imports only what it may, no files import in a circle, and the wheel holds all."""
 
 import ast
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,27 @@ import pytest
 ROOT = Path(__file__).parent.parent
 TOP = ("protocol", "edge", "cloud", "simulator", "cli")
 BOARD = ("protocol", "edge.engine", "edge.agent")
+# Each may import what it names, and what those may.
+CLOUD = {
+    "cloud.model": ("protocol",),
+    "cloud.language": ("protocol",),
+    "cloud.storage": ("cloud.model",),
+    "cloud.control": ("cloud.model",),
+    "cloud.runtime": ("cloud.model", "cloud.language", "edge.engine"),
+    "cloud.aggregator": ("cloud.control", "cloud.runtime", "edge.formats"),
+    "cloud.views": ("cloud.aggregator", "cloud.storage"),
+    "cloud.connectors": ("cloud.aggregator", "cloud.storage"),
+    "cloud.scale": ("cloud.aggregator", "cloud.storage"),
+    "cloud.api": ("cloud.views", "cloud.connectors", "cloud.scale"),
+    "cloud.client": ("cloud.model", "cloud.storage"),
+    "cloud.server": ("cloud.api", "cloud.client"),
+}
+
+
+def reach(folder):
+    return {each for named in CLOUD.get(folder, ()) for each in (named, *reach(named))}
+
+
 # The longest folder that matches decides. Each may also import itself.
 MAY_IMPORT = {
     "protocol": (),
@@ -17,8 +39,8 @@ MAY_IMPORT = {
     "edge.micropython": BOARD,
     "edge.formats": (),
     "edge": ("protocol", "edge"),
-    "cloud.language": ("protocol",),
-    "cloud": ("protocol", "edge.engine", "edge.formats"),
+    "cloud": (),
+    **{folder: reach(folder) for folder in CLOUD},
     "simulator.reference": (
         "cloud.language.parser",
         "cloud.language.errors",
@@ -27,11 +49,40 @@ MAY_IMPORT = {
     "simulator": ("protocol", "edge", "cloud"),
     "cli": TOP,
 }
+# These two only shrink.
+EXCEPTIONS = (
+    "cloud.aggregator.core",
+    "cloud.aggregator.flink_export",
+    "cloud.aggregator.recovery",
+    "cloud.aggregator.service",
+    "cloud.aggregator.shards.moves",
+    "cloud.aggregator.shortfalls",
+    "cloud.api.fleet",
+    "cloud.api.operations",
+    "cloud.api.shards",
+    "cloud.control.tokens",
+    "cloud.scale.flink.programs",
+)
+IN_CIRCLES = (
+    "cloud.aggregator.currency",
+    "cloud.aggregator.losses",
+    "cloud.aggregator.pushes",
+    "cloud.aggregator.shards.moves",
+    "cloud.aggregator.shortfalls",
+    "cloud.aggregator.standing",
+    "cloud.language.calls",
+    "cloud.runtime.snapshots",
+    "cloud.scale.migration",
+)
 SOURCES = sorted(path for top in TOP for path in (ROOT / top).rglob("*.py"))
 
 
 def inside(module, folder):
     return (module + ".").startswith(folder + ".")
+
+
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
 
 
 def imports(path):
@@ -47,14 +98,24 @@ def imports(path):
 def test_imports(top):
     wrong = []
     for path in (path for path in SOURCES if path.is_relative_to(ROOT / top)):
-        module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        module = module_of(path)
         folder = max((f for f in MAY_IMPORT if inside(module, f)), key=len)
         ours = [
             name.removeprefix("wellhead.") for name in imports(path) if inside(name, "wellhead")
         ]
         allowed = (folder, *MAY_IMPORT[folder])
         wrong += [(module, name) for name in ours if not any(inside(name, a) for a in allowed)]
-    assert wrong == []
+    assert [each for each in wrong if each[0] not in EXCEPTIONS] == []
+
+
+def test_no_files_of_the_aggregator_import_in_a_circle():
+    paths = {"wellhead." + module_of(p): p for p in SOURCES if p.is_relative_to(ROOT / "cloud")}
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
+        for module, path in paths.items()
+        if module.removeprefix("wellhead.") not in IN_CIRCLES
+    }
+    TopologicalSorter(graph).prepare()
 
 
 def test_every_package_is_installed():

@@ -93,7 +93,7 @@ def _step_routes(service: Service) -> APIRouter:
     @routes.post("/pieces", **needs(Role.ADMIN))
     async def add_piece(body: Piece) -> Any:
         if body.offset + len(body.piece) > MAX_BYTES:
-            raise RefusedError(f"a handover's parcel may take {MAX_BYTES >> 20} MiB")
+            raise RefusedError(f"a handover's bundle may take {MAX_BYTES >> 20} MiB")
         pieces[body.offset :] = body.piece
         return {}
 
@@ -120,7 +120,7 @@ def _step_routes(service: Service) -> APIRouter:
             lambda now: handover.release(shards, body.to, body.marks, who(request), now)
         )
 
-    @routes.post("/parcel", **needs(Role.ADMIN))
+    @routes.post("/bundle", **needs(Role.ADMIN))
     async def bundle() -> Any:
         # As a change: it must not leave before its release is on disk.
         return b64encode(await service.change(lambda now: handover.bundle())).decode()

@@ -42,7 +42,7 @@ class RemoteSide:
                 self.step("pieces", offset=offset, piece=piece)
             given["sha256"] = sha256(data).hexdigest()
         reply = self.client.call("POST", "handover", name, body=given)
-        return b64decode(reply) if name in ("describe", "parcel") else reply
+        return b64decode(reply) if name in ("describe", "bundle") else reply
 
 
 class Leader:
@@ -148,7 +148,7 @@ class Leader:
         released = source.view()["released"]
         if released is None:
             raise ConflictError("another handover is running between these aggregators")
-        serial = _step(target, "adopt", data=_step(source, "parcel"))
+        serial = _step(target, "adopt", data=_step(source, "bundle"))
         _step(source, "delivered", serial=serial)
         shards = frozenset(released["shards"])
         self._tell(f"Handed shards {show_shards(shards)} from {source.label} to {target.label}.")

@@ -1,6 +1,6 @@
 """The steps of a handover. Each checks all that it is given, and may be repeated.
 
-    source.describe -> target.hold -> source.release (until it is ready) -> source.parcel
+    source.describe -> target.hold -> source.release (until it is ready) -> source.bundle
     -> target.adopt -> source.delivered -> source.release of the next shards ...
 
 The shell must make each step durable before it passes its reply on.

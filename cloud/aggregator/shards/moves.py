@@ -1,7 +1,7 @@
 """The log's entries for a handover, on both of its sides.
 
 The source stops owning shards in the entry that packs them for one named target. That target
-starts in the entry that unpacks them, and never unpacks a parcel twice. So they have one owner, or
+starts in the entry that unpacks them, and never unpacks a bundle twice. So they have one owner, or
 for a moment none.
 """
 
@@ -33,7 +33,7 @@ class ShardMoves:
         self.held: frozenset[int] = frozenset()  # the fleet's clock stands still for these
         self.offered_to, self.offered_us = "", 0
         self.bundle: ShardBundle | None = None
-        self.serial = 0  # of the last parcel made here
+        self.serial = 0  # of the last bundle made here
         self.adopted: dict[str, int] = {}  # the last serial from each source
         # Devices of other aggregators that log in at this one's Mosquitto: salt and mask.
         self.lodgers: dict[str, list[bytes]] = {}

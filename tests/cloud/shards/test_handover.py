@@ -229,15 +229,15 @@ def test_a_refusal_changes_nothing(start, side, change, reason):
     assert (set(state.deployments), state.moves.has_begun) == (policies, False)
 
 
-def test_a_damaged_newer_or_misdirected_parcel_is_refused(start):
+def test_a_damaged_newer_or_misdirected_bundle_is_refused(start):
     fleet = start(PLAIN, 500)
     interrupted(fleet, UPPER, fleet.last, "release", "durable")
-    parcel = fleet.first.aggregator.handover.bundle()
-    newer = zlib.compress(cbor2.dumps(cbor2.loads(zlib.decompress(parcel)) | {"format": 2}))
+    bundle = fleet.first.aggregator.handover.bundle()
+    newer = zlib.compress(cbor2.dumps(cbor2.loads(zlib.decompress(bundle)) | {"format": 2}))
     for site, data, reason in [
-        (fleet.last, parcel[:-9], "not in a format"),
+        (fleet.last, bundle[:-9], "not in a format"),
         (fleet.last, newer, "upgrade Wellhead"),
-        (fleet.first, parcel, "not to this one"),
+        (fleet.first, bundle, "not to this one"),
     ]:
         with pytest.raises(RefusedError, match=reason):
             site.aggregator.handover.adopt(data, "me", site.now)
@@ -261,9 +261,9 @@ def test_a_fault_and_its_open_gap_go_on_at_the_next_owner(tmp_path):
         source.commit()
         target.ms = source.ms
         target.push("r = s |> store")
-        parcel, masks = source.aggregator.state.moves.bundle, {"b": b""}
+        bundle, masks = source.aggregator.state.moves.bundle, {"b": b""}
         target.aggregator._record("hold", target.now, [shard("b")], "y", {}, "me")
-        target.aggregator._record("adopt", target.now, "y", 1, parcel.data, masks, "me")
+        target.aggregator._record("adopt", target.now, "y", 1, bundle.data, masks, "me")
         device.site, target.devices["b"] = target, device
         device.key = target.aggregator.state.devices["b"].key(target.folder.root_key())
         assert (

@@ -69,7 +69,7 @@ def test_interrupted_and_repeated(fleet, alone, step, phase, crash):
     check(fleet, alone)
 
 
-def test_a_parcel_that_comes_again_is_not_unpacked(fleet, alone):
+def test_a_bundle_that_comes_again_is_not_unpacked(fleet, alone):
     interrupted(fleet, UPPER, fleet.last, "adopt", "durable")
     copy = fleet.first.aggregator.handover.bundle()
     fleet.hand_over(UPPER, fleet.first)

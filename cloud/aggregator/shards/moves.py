@@ -251,8 +251,8 @@ def _take_out(deployment: Deployment, is_leaving: Chosen) -> dict[str, Any]:
     found: dict[str, Any] = {}
 
     def take_out(runtime: PolicyRuntime) -> None:
+        found["hub"] = moving.take_out(runtime, is_leaving)
         found.update(
-            runtime=moving.take_out(runtime, is_leaving),
             texts=[version.policy.text for version in runtime.versions.values()],
             pushes=deployment.pushes,
             surroundings=moving.surroundings(runtime) if deployment.removed else None,

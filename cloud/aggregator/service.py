@@ -6,14 +6,13 @@ import time
 from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from wellhead.cloud.aggregator.clock import Clock
 from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.recovery import Disk, Log
 from wellhead.cloud.aggregator.watchdog import watching
-from wellhead.cloud.connectors.link import Link
 from wellhead.cloud.model.config import BrokerAddress
 from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.moment import Moment
@@ -34,6 +33,19 @@ _log = logging.getLogger("wellhead")
 Reply = TypeVar("Reply")
 
 
+class Link(Protocol):
+    """The connection to the broker. It reconnects by itself, and may lose any message."""
+
+    connected: bool
+
+    @property
+    def behind(self) -> bool: ...
+    def follow(self, subscriptions: Iterable[str]) -> None: ...
+    def overhear(self, topic: str, listener: Callable[[bytes], None]) -> None: ...
+    def send(self, messages: Iterable[tuple[str, bytes]], retain: bool = False) -> None: ...
+    async def run(self) -> None: ...
+
+
 class Service:
     """Everything runs on the event loop's thread, except the writes of one commit at a time."""
 
@@ -44,6 +56,7 @@ class Service:
         store: SqliteStore,
         history: History,
         broker: BrokerAddress,
+        make_link: Callable[..., Link],
     ) -> None:
         self.aggregator = aggregator
         self.history = history
@@ -58,8 +71,7 @@ class Service:
         self._writer = ThreadPoolExecutor(1, "disk")
         self._shards: frozenset[int] | None = None  # those that the link follows
         self._clock = Clock.resuming(aggregator.state)
-        self.link = Link(
-            broker,
+        self.link = make_link(
             aggregator.ownership.filters(),
             self._receive,
             self._connection,

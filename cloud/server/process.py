@@ -6,12 +6,14 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import uvicorn
 
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Caller, Role
 from wellhead.cloud.api.app import create_app
+from wellhead.cloud.connectors.link import Link
 from wellhead.cloud.connectors.outlets import Outlets
 from wellhead.cloud.connectors.runner import Runner
 from wellhead.cloud.control.tokens import Tokens
@@ -90,7 +92,9 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
 
             await stack.enter_async_context(embedded_broker(broker.port))
 
-        service = Service(aggregator, log, store, History(folder.store), broker)
+        service = Service(
+            aggregator, log, store, History(folder.store), broker, partial(Link, broker)
+        )
         service.folder, aggregator.identity = folder, folder.identity()
         attach_cluster(service, folder.identity())
         if ignored := aggregator.ownership.settle(config.shards, service.now()):

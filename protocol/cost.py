@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 BOARD_LIMITS = (32, 256)
 HOST_LIMITS = (2_000_000, 1_000_000)
 CRAMPED_BYTES = 136 << 10  # a 32-bit heap smaller than this gives up speed for room
+HANDSHAKE_BYTES = 6000  # that an rp2 board sets aside for the larger pieces of a TLS handshake
 IDLE_US = 30 * 86_400_000_000
 
 # Fitted to the heap that plans take; tests/board/test_memory_bound.py holds them to it.

@@ -17,6 +17,7 @@ from wellhead.edge.agent import heap, saves
 from wellhead.edge.agent.clock import Clock
 from wellhead.edge.agent.framer import Framer
 from wellhead.edge.agent.inbox import Inbox
+from wellhead.edge.agent.keeper import Keeper
 from wellhead.edge.agent.outbox import Outbox
 from wellhead.edge.agent.payload import Payload
 from wellhead.edge.agent.plans import Plans
@@ -42,7 +43,6 @@ _UNANSWERED_MS = 1000
 _HEARTBEAT_SPACING_MS = 20
 _DRIVER_START_MS = 3
 _SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 5, 1000
-_PLAN_BYTES = 512  # more than an ack or a lease takes
 _LINGER_MS = 40  # with a frame's 200, results still leave within 250
 _STALE_US = 2_000_000
 
@@ -75,6 +75,7 @@ class Agent:
         self.clock = Clock(wall_us)
         self.outbox = Outbox(settings, boot, self.count)
         self.publisher = Publisher(settings.publish_bytes, self.count)
+        self.keeper = Keeper(self)
         self.plans = Plans(self)
         self.policies = self.plans.policies
         self.framer = Framer(self.policies, self.outbox, settings, wall_us, self.count)
@@ -124,7 +125,7 @@ class Agent:
             if name.startswith("plan-"):
                 self.plans.load(name, records)
         if not ON_BOARD and not self.settings.board:
-            journal.forget_orphans(records, self.plans.unsaved)
+            journal.forget_orphans(records, self.keeper.unsaved)
         if self.settings.lost_state or "damaged_files" in self.counters:
             self._start_gap = "damaged", None
         elif self.policies:
@@ -179,7 +180,7 @@ class Agent:
         # The shell's tick may be from before the message was sent, which would set the clock ahead.
         steady_ms = self.settings.steady_ms
         self.clock.run_to(steady_ms() if steady_ms else tick_ms)
-        if len(payload) > _PLAN_BYTES:
+        if len(payload) > heap.PLAN_BYTES:
             self.pack_heap()
         try:
             message = self.inbox.admit(topic, payload)
@@ -305,15 +306,15 @@ class Agent:
 
     def changes(self) -> "dict[str, list[bytes] | None]":
         """Records to write, in pieces, and with None to delete. A Pi must commit all or none."""
-        tick_ms, changes = self.clock.tick_ms, self.plans.unsaved
+        tick_ms, changes = self.clock.tick_ms, self.keeper.unsaved
         if self.settings.board:
-            self.plans.save_states()
+            self.keeper.save_states()
             return changes
         if not (changes or self.outbox.uncommitted() or tick_ms >= self._states_due_ms):
             return {}
         # The state must be that of the end of the last frame, or a restart would repeat results.
         self.close_frame()
-        self.plans.save_states()
+        self.keeper.save_states()
         self._states_due_ms = tick_ms + self.settings.heartbeat_ms
         changes = dict(changes)
         changes.update(self.outbox.changes())
@@ -325,7 +326,7 @@ class Agent:
 
     def committed(self) -> None:
         """The changes that `changes` has just returned are on disk."""
-        self.plans.unsaved.clear()
+        self.keeper.unsaved.clear()
         self.outbox.committed()
 
     def messages(self) -> "list[tuple[str, Payload]]":
@@ -334,7 +335,7 @@ class Agent:
             return []
         ours, self.inbox.answers = self.inbox.answers, []
         tick_ms = self.clock.tick_ms
-        if tick_ms >= self._heartbeat_due_ms() and tick_ms >= self.plans.saved_ms:
+        if tick_ms >= self._heartbeat_due_ms() and tick_ms >= self.keeper.saved_ms:
             self._beat_ms, self.has_news = tick_ms, False
             ours.append(self.heartbeat())
         if self.answered and self.outbox.frames:

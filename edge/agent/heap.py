@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+PLAN_BYTES = 512  # a longer message is taken for a plan, as an ack or a lease is shorter
 _CRAMPED_GARBAGE_BYTES = 6000
 
 

@@ -119,8 +119,8 @@ def start(
                 policy.waiting = record, _replayed(policy, quiet, state, records)
             except Exception:  # a state that lacks some of its events would repeat results
                 policy.waiting, policy.state_print = (record, None), ""
-                plans.unsaved[saves.name_of("state", policy.name)] = None
-                forget(policy, plans.unsaved)
+                agent.keeper.unsaved[saves.name_of("state", policy.name)] = None
+                forget(policy, agent.keeper.unsaved)
                 agent.counters.setdefault("damaged_files", 1)
     if policy.waiting:
         plans.retry(policy)

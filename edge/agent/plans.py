@@ -1,12 +1,12 @@
-"""Installing, changing and removing policies, and what must be saved to bring them back."""
+"""Installing, changing and removing policies, and starting again those that have stopped."""
 
 from wellhead.edge.agent import heap, saves
+from wellhead.edge.agent.fitting import check_needs, check_rates, check_room
 from wellhead.edge.agent.policy import Policy, explained
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.engine.core import Engine
 from wellhead.edge.engine.values import NEVER
 from wellhead.protocol import cbor
-from wellhead.protocol.cost import memory_bytes
 from wellhead.protocol.envelope import Refused
 from wellhead.protocol.messages import FRESH_MS
 from wellhead.protocol.plan import FORMAT, PlanError, check
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
     from wellhead.edge.agent.core import Agent
 
-_PROMPT_WRITES = 4
 _MOST_LACKS, _CALM_MS = 5, 2000  # so many turns without heap, and no such calm between them
 _FIRST_PAUSE_MS = 1000
 _LONGEST_PAUSE_MS = 300_000
@@ -37,10 +36,7 @@ class Plans:
         self._settings = agent.settings
         self.policies: dict[str, Policy] = {}
         self.generation = 0
-        self._flash_ms = -_PROMPT_WRITES * agent.settings.flash_ms  # when alarms may be saved
         self._lacks = self._lack_ms = 0
-        self.saved_ms = 0  # no heartbeat tells of a board's new plan before the turn that saves it
-        self.unsaved: dict[str, list[bytes] | None] = {}
 
     def obey(self, message: "dict[str, Any]") -> None:
         """Act on a `plan`, `values` or `remove`. If it is refused, what was running goes on."""
@@ -181,64 +177,6 @@ class Plans:
             "reason": reason[:300],
         }
 
-    def _check(self, policy: Policy, plan: "Any") -> None:
-        """Raise PlanError unless this device can run the plan."""
-        settings = self._settings
-        if not settings.board and plan["format"] != FORMAT:
-            raise PlanError(f"the plan has format {plan['format']}, and this agent reads {FORMAT}")
-        if plan["policy"] != policy.name:
-            raise PlanError("the plan is another policy's")
-        for stream, needs in plan["streams"].items():
-            driver = self._agent.sampler.drivers.get(stream)
-            if driver is None:
-                raise PlanError(f"this device has no stream `{stream}`")
-            for field in needs["fields"] if driver.fields is not None else ():
-                if field not in (driver.fields or ()) and field not in ("device", "ts"):
-                    raise PlanError(f"`{stream}` has no field `{field}` on this device")
-        if self._agent.actuators:
-            self._agent.actuators.check(plan)
-        for gate in plan["gates"]:
-            if gate["lent"] and not (type(gate["lease_ms"]) is int and gate["lease_ms"] > 0):
-                raise PlanError("a lease has no length")
-        others = [other for other in self.policies.values() if other.engine and other is not policy]
-        if len(others) >= settings.max_policies:
-            raise PlanError(f"this device runs at most {settings.max_policies} policies")
-        self._check_room(policy, plan, ())
-
-    def _check_room(self, policy: Policy, plan: "Any", stages: "Any") -> int:
-        """Gives the plan's bound on memory, with the windows that `stages` have sized by rate."""
-        settings = self._settings
-        if settings.plans_bytes is None:
-            return 0
-        if ON_BOARD or "words" in plan:
-            needed: int = plan["words"] * settings.word_bytes
-        else:
-            needed = memory_bytes(plan, settings.word_bytes, settings.costing_limits)
-        why = ""
-        for stage in stages:
-            if "fills" in stage.spec and stage.capacity > settings.engine_limits[1]:
-                more = stage.capacity - settings.costing_limits[1]
-                needed += more * stage.spec["size"][1] * settings.word_bytes
-                why = f", as a window of `{stage.piece.rule}` holds {stage.capacity} samples"
-        left = settings.plans_bytes
-        for other in self.policies.values():
-            left -= other.memory_bytes if other.engine and other is not policy else 0
-        if needed > left:
-            raise PlanError(f"the plan may need {needed} bytes{why}; this device has {left} for it")
-        return needed
-
-    def _check_rates(self, plan: "Any", values: "Any") -> None:
-        """A rate may be a param, so this is checked again whenever the values change."""
-        for piece in plan["pieces"]:
-            stream, asked = piece.get("from"), piece.get("rate")
-            top = stream in plan["streams"] and self._agent.sampler.drivers[stream].top_rate
-            if asked and top:
-                rate = values["params"][asked[1]] if type(asked) is list else asked / 1_000_000
-                if rate > top * 1.000001:  # a board's floats are not exact
-                    rate = int(rate) if rate == int(rate) else rate
-                    asks = f"`{piece['rule']}` asks `{stream}` for {rate} Hz"
-                    raise PlanError(f"{asks}; its driver gives {top} Hz")
-
     def _compile(self, policy: Policy, plan: "Any", values: "Any") -> Engine:
         def connect(channel: int, output: "Any") -> "Any":
             if output["kind"] == "up":
@@ -294,8 +232,8 @@ class Plans:
         check(plan)
         if not ON_BOARD and plan["format"] == FORMAT:
             plan = with_kinds(annotated(compact(plan)))
-        self._check(policy, plan)
-        self._check_rates(plan, message["values"])
+        check_needs(self._agent, policy, plan)
+        check_rates(self._agent, plan, message["values"])
         values_print = saves.fingerprint([message["values"], message.get("revision")])
         prints = saved or [plan_print, values_print]
         is_new = not saved and prints != [policy.plan_print, policy.values_print]
@@ -304,7 +242,7 @@ class Plans:
         packed = self._put_away(policy) if old and self._settings.board else None
         try:
             engine: Any = self._compile(policy, plan, message["values"])
-            needed = self._check_room(policy, plan, engine.program.stages.values())
+            needed = check_room(self._agent, policy, plan, engine.program.stages.values())
         except Exception:
             engine = None
             if packed:
@@ -322,10 +260,8 @@ class Plans:
         lent = [gate["id"] for gate in plan["gates"] if gate["lent"]]
         policy.leases = {gate: lease for gate, lease in policy.leases.items() if gate in lent}
         self._take_over(policy, old, state)
-        if is_new and self._settings.board:  # after the samples that have waited for all this
-            policy.save_ms = self.saved_ms = self._agent.clock.tick_ms + 1
-        elif is_new:
-            self._save_plan(policy, message)
+        if is_new:
+            self._agent.keeper.keep_plan(policy)
 
     def _take_over(self, policy: Policy, old: "Engine | None", state: "Any") -> None:
         if old or state:
@@ -339,33 +275,24 @@ class Plans:
         if self._agent.actuators:
             self._agent.actuators.settle(policy, True, bool(state and not old))
 
-    def _save_plan(self, policy: Policy, message: "Any") -> None:
-        record = self._record(message, "plan", [policy.plan_print, policy.values_print])
-        self.unsaved[saves.name_of("plan", policy.name)] = record
-        self.unsaved[saves.name_of("values", policy.name)] = None
-        policy.save_ms = 0
-
-    def _record(self, message: "Any", key: str, prints: "list[str]") -> "list[bytes]":
-        record = {k: message.get(k) for k in ("policy", "generation", "values", "revision", key)}
-        record["prints"] = prints
-        return saves.encode(record)
-
     def _set_values(self, policy: Policy, message: "Any") -> None:
         values_print = saves.fingerprint([message["values"], message.get("revision")])
         if values_print != policy.values_print:
-            self._check_rates(policy.engine.plan, message["values"])
-            record = self._record(message, "values", [policy.plan_print, values_print])
+            check_rates(self._agent, policy.engine.plan, message["values"])
+            record = self._agent.keeper.record_of(
+                message, "values", [policy.plan_print, values_print]
+            )
             before = policy.engine.values
             try:
                 policy.journal = None
                 policy.engine.set_values(message["values"])
                 stages = policy.engine.program.stages.values()
-                policy.memory_bytes = self._check_room(policy, policy.engine.plan, stages)
+                policy.memory_bytes = check_room(self._agent, policy, policy.engine.plan, stages)
             except Exception:
                 policy.call("set_values", before)
                 raise
             policy.values_print, policy.revision = values_print, message.get("revision")
-            self.unsaved[saves.name_of("values", policy.name)] = record
+            self._agent.keeper.keep_values(policy, record)
             self._end_gaps(policy)
             if self._agent.actuators:
                 self._agent.actuators.settle(policy, False, False)
@@ -378,13 +305,10 @@ class Plans:
         self._end_gaps(policy)
         self._agent.framer.tell_drops(policy, self._agent.framer.progress_us, 0)
         self._agent.close_frame()
-        if not ON_BOARD:
-            journal.forget(policy, self.unsaved)
+        self._agent.keeper.forget(policy)
         policy.engine = None
         blank = self.policies[policy.name] = Policy(policy.name, self.stopped)
         blank.heard, blank.removed_ms = policy.heard, self._agent.clock.tick_ms
-        for kind in ("plan", "values", "state"):
-            self.unsaved[saves.name_of(kind, policy.name)] = None
 
     def load(self, name: str, records: "dict[str, Any]") -> None:
         """Take up the saved plan of that name, with the values and the state saved after it."""
@@ -399,40 +323,3 @@ class Plans:
         policy.waiting = record, state and state["state"]
         if not ON_BOARD and not self._settings.board:  # a board waits for its loop's shallow stack
             journal.start(self._agent, policy, records, self._engine)
-
-    def save_states(self) -> None:
-        """Add what has changed in each state: on a board, only in those of alarms."""
-        for policy in self.policies.values():
-            if 0 < policy.save_ms <= self._agent.clock.tick_ms and policy.order:
-                policy.save_ms += 5 * _FIRST_PAUSE_MS  # should it find no heap
-                self._save_plan(policy, policy.order)
-            try:
-                if not self._settings.board:
-                    if policy.engine:
-                        journal.save(policy, self.unsaved)
-                elif policy.engine and policy.engine.changes != policy.saved_changes:
-                    self._save_alarms(policy)
-            except (ValueError, MemoryError, RuntimeError):
-                # An older state would repeat results after a restart; none only restarts windows.
-                self._forget_state(policy)
-                self._agent.count("unsaved_states")
-
-    def _forget_state(self, policy: Policy) -> None:
-        if policy.state_print:
-            self.unsaved[saves.name_of("state", policy.name)] = None
-        policy.state_print, policy.alarms = "", None
-
-    def _save_alarms(self, policy: Policy) -> None:
-        """At once, unless they keep changing. Then no state is saved, rather than an old one."""
-        tick_ms, pause_ms = self._agent.clock.tick_ms, self._settings.flash_ms
-        if tick_ms < self._flash_ms:
-            self._forget_state(policy)
-            return
-        policy.saved_changes = policy.engine.changes
-        state = policy.engine.snapshot(True)
-        state_print = saves.fingerprint(state["state"]) if state["state"] else ""
-        if state_print != policy.state_print:
-            record = saves.encode({"state": state, "print": state_print})
-            self.unsaved[saves.name_of("state", policy.name)] = record
-            self._flash_ms = max(self._flash_ms, tick_ms - _PROMPT_WRITES * pause_ms) + pause_ms
-        policy.state_print, policy.alarms = state_print, state if state_print else None

@@ -8,11 +8,11 @@ from typing import Any
 from wellhead.edge.flash.port import Repl
 from wellhead.edge.flash.target import PROBE, FlashError, Target, read_probe
 from wellhead.edge.micropython.split_heap import DEFAULT_MEMORY, usable_bytes
+from wellhead.protocol.cost import HANDSHAKE_BYTES
 
 # For 32 bits. This heap is all that an ESP32 without PSRAM has.
 NEEDED_HEAP_BYTES = 112_000
 NEEDED_STACK_BYTES = 6500
-_HANDSHAKE_BYTES = 6000  # what edge/micropython/secure.py sets aside on rp2
 
 # The program that was interrupted may have left a watchdog running. See watchdog.py.
 _STOP_WATCHDOG = """\
@@ -99,5 +99,5 @@ def _heap_bytes(repl: Repl, target: Target, has_radio: bool, ca: bytes | None) -
     if regions:
         return usable_bytes(reported_bytes, regions)
     if ca and target.platform == "rp2":
-        tls_bytes += _HANDSHAKE_BYTES
+        tls_bytes += HANDSHAKE_BYTES
     return max(0, int(reported_bytes - tls_bytes))

@@ -8,7 +8,7 @@ import gc
 import select
 import socket
 
-from wellhead.edge.agent.heap import drop_pages
+from wellhead.edge.agent.heap import PLAN_BYTES, drop_pages
 from wellhead.edge.agent.payload import Payload
 from wellhead.edge.micropython import mqtt
 from wellhead.edge.micropython.outgoing import Outgoing
@@ -213,7 +213,7 @@ class Link:
         return flags != 0
 
     def _allocate(self, size: int) -> "Any":
-        if size > len(self._buffer):  # a plan, which needs room to be read and compiled
+        if size > PLAN_BYTES:  # which needs room to be read and compiled
             drop_pages()
             gc.collect()
             if size <= len(self._inbox):

@@ -11,12 +11,12 @@ import sys
 
 import tls
 
+from wellhead.protocol.cost import HANDSHAKE_BYTES
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# For a handshake's larger pieces. Its many small ones fit in the room that the agent works in.
-_SCRAPS_BYTES = 6000
 _LEAST_BYTES = 400
 _SEAT_WORDS = 160  # more than a wrapped socket's own object takes
 _MOST_PIECES = 8
@@ -91,7 +91,7 @@ class Secure:
 
     def _take_scraps(self) -> None:
         # Only on rp2 does mbedTLS allocate from Python's heap.
-        left = size = _SCRAPS_BYTES if sys.platform == "rp2" else 0
+        left = size = HANDSHAKE_BYTES if sys.platform == "rp2" else 0
         index = 0
         while size >= _LEAST_BYTES and index < _MOST_PIECES:
             try:

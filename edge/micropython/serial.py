@@ -5,7 +5,7 @@ import select
 import struct
 import time
 
-from wellhead.edge.agent.heap import drop_pages
+from wellhead.edge.agent.heap import PLAN_BYTES, drop_pages
 from wellhead.edge.agent.payload import Payload
 from wellhead.edge.micropython.serial_out import Writer
 from wellhead.protocol import packets
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-_PLAN_BYTES = 512  # more than an ack or a lease takes
 _SILENCE_MS = 6000  # a bridge says something every 2 s
 _IDLE_MS = 1000
 _READS = 16  # in one turn, so that noise cannot stop the sampling
@@ -133,7 +132,7 @@ class Link:
             if size > agent.settings.message_bytes:
                 agent.count("refused_oversize")
                 return None
-            if size > _PLAN_BYTES:  # which needs room to be read and compiled
+            if size > PLAN_BYTES:  # which needs room to be read and compiled
                 drop_pages()
                 gc.collect()
             try:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.edge.agent.bench import DEVICE, Bench
 from wellhead.edge.agent.health import Health
-from wellhead.edge.agent.plans import Plans
+from wellhead.edge.agent.keeper import Keeper
 from wellhead.edge.engine.core import Engine
 
 SHORTAGES = [(MemoryError(), "heap"), (RuntimeError("maximum recursion depth exceeded"), "stack")]
@@ -128,7 +128,7 @@ def test_samples_reach_the_rules_though_their_health_found_no_heap(monkeypatch):
 def test_a_plan_that_cannot_be_saved_yet_holds_up_one_turn_only(monkeypatch):
     bench = Bench(heap=240_000)
     with monkeypatch.context() as patch:
-        patch.setattr(Plans, "_record", no_heap)
+        patch.setattr(Keeper, "record_of", no_heap)
         with pytest.raises(MemoryError):
             bench.push(COUNT)
             bench.run(100)

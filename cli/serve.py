@@ -99,7 +99,7 @@ async def _serve(folder: "DataFolder", options: "Options") -> None:
     stop = stop_signal()
     async with run_aggregator(folder, options) as running:
         kind = " (embedded, for this machine only)" if running.embedded else ""
-        broker = f"{running.service.broker}{kind}"
+        broker = f"{running.context.broker}{kind}"
         if options.listen:
             broker = f"{folder.addresses()['listen']} (Mosquitto; each device has its own login)"
         if options.listen and join_file(folder).exists():

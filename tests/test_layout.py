@@ -57,11 +57,7 @@ EXCEPTIONS = (
     "cloud.aggregator.service",
     "cloud.aggregator.shards.moves",
     "cloud.aggregator.shortfalls",
-    "cloud.api.fleet",
-    "cloud.api.operations",
-    "cloud.api.shards",
     "cloud.control.tokens",
-    "cloud.scale.flink.programs",
 )
 IN_CIRCLES = (
     "cloud.aggregator.currency",

@@ -13,13 +13,9 @@ from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.recovery import Disk, Log
 from wellhead.cloud.aggregator.watchdog import watching
-from wellhead.cloud.model.config import BrokerAddress
 from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.moment import Moment
-from wellhead.cloud.storage.folder import DataFolder
-from wellhead.cloud.storage.history import History
 from wellhead.cloud.storage.store import SqliteStore
-from wellhead.cloud.views import fleet as views
 
 _TICK_S = 0.05
 # Between commits, for each device in the last one, so that under load each sync covers many frames.
@@ -54,16 +50,9 @@ class Service:
         aggregator: Aggregator,
         log: Log,
         store: SqliteStore,
-        history: History,
-        broker: BrokerAddress,
         make_link: Callable[..., Link],
     ) -> None:
         self.aggregator = aggregator
-        self.history = history
-        self.broker = broker
-        self.folder: DataFolder | None = None
-        self.viewer: dict[str, str] | None = None  # the browsers' login, under `--listen`
-        self.others: Callable[[], dict[str, list[int]]] = dict  # aggregators on the same broker
         self.stopping = asyncio.Event()
         self._disk = Disk(log, store)
         self._store = store
@@ -133,7 +122,7 @@ class Service:
                 "and run a tenth slow until they meet it. To correct them at once, remove every "
                 "policy and restart."
             )
-        found += self.aggregator.handover.warnings() + views.warnings(self.aggregator)
+        found += self.aggregator.handover.warnings()
         return found + [warning for warner in self._warners for warning in warner()]
 
     async def run(self) -> None:

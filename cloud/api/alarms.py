@@ -10,9 +10,9 @@ from fastapi.responses import JSONResponse
 from pydantic import Field
 
 from wellhead.cloud.aggregator.alarms import AlarmRule, is_raise
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body, Milliseconds
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.rows import check_stored
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.views import fleet as views
@@ -33,9 +33,10 @@ class Shelving(Body):
     note: Note = None
 
 
-def alarm_routes(service: Service) -> APIRouter:
+def alarm_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter(prefix="/alarms", tags=["alarms"])
-    aggregator, history = service.aggregator, service.history
+    aggregator, history = service.aggregator, context.history
     board, operations = aggregator.state.alarm_list, aggregator.commands
 
     def shown(alarm: str) -> Any:
@@ -72,7 +73,7 @@ def alarm_routes(service: Service) -> APIRouter:
         elif policy is None:
             raise RefusedError("`rule` needs `policy`")
         else:
-            await check_stored(service, policy, rule)
+            await check_stored(context, policy, rule)
             key = await asyncio.to_thread(history.key, policy, rule)
             other = AlarmRule(tuple(key), follows=False)
             counted = [(policy, rule, board.rules(policy).get(rule, other))]

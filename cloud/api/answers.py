@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.model import ordering
 from wellhead.cloud.model.rows import Event, Record
 from wellhead.cloud.model.shards import ALL, show_shards
@@ -13,16 +13,16 @@ from wellhead.protocol.topics import shard
 
 
 async def answer(
-    service: Service, policy: str, name: str, args: dict[str, Any], as_part: bool
+    context: Context, policy: str, name: str, args: dict[str, Any], as_part: bool
 ) -> Any:
-    aggregator = service.aggregator
+    aggregator = context.service.aggregator
     state = aggregator.state
     rule, key = aggregator.query(policy, name, args, lambda runtime, _: _source(runtime, name))
     if not (as_part or rule) and state.shards == ALL:
         return aggregator.query(policy, name, args)
     stored: list[Event] | None = None
     if rule:
-        stored = await asyncio.to_thread(service.history.latest, policy, rule, key)
+        stored = await asyncio.to_thread(context.history.latest, policy, rule, key)
     # Only a device's owner knows its presence, tags and params, which a query may read.
     is_whole = state.shards == ALL or (stored is not None and "device" not in key)
 

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from wellhead.cloud.aggregator.admission import MissingFilesError
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Guard, Role, needs
 from wellhead.cloud.api.alarms import alarm_routes
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.fleet import fleet_routes
 from wellhead.cloud.api.metrics import metric_routes
 from wellhead.cloud.api.operations import operation_routes
@@ -21,7 +21,6 @@ from wellhead.cloud.api.rows import row_routes
 from wellhead.cloud.api.shards import shard_routes
 from wellhead.cloud.api.tokens import token_routes
 from wellhead.cloud.api.web.routes import web_routes
-from wellhead.cloud.control.tokens import Tokens
 from wellhead.cloud.model.errors import (
     ConflictError,
     RefusedError,
@@ -37,7 +36,7 @@ class Refusal(BaseModel):
     error: str
 
 
-def create_app(service: Service, tokens: Tokens) -> FastAPI:
+def create_app(context: Context) -> FastAPI:
     """Every route is a coroutine: the aggregator belongs to the event loop's thread."""
     # The stock documentation pages load scripts from other hosts.
     app = FastAPI(
@@ -47,14 +46,14 @@ def create_app(service: Service, tokens: Tokens) -> FastAPI:
         responses={"4XX": {"model": Refusal}, 503: {"model": Refusal}},
     )
     app.state.streams = set()
-    app.add_middleware(Guard, tokens=tokens)
+    app.add_middleware(Guard, tokens=context.tokens)
     for kind in (RefusedError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refusal)
 
     @app.get("/healthz")
     async def health() -> JSONResponse:
         """200 once the aggregator has recovered, can write, and has reached its broker."""
-        problem = service.problem()
+        problem = context.service.problem()
         return JSONResponse({"status": problem or "ok"}, 503 if problem else 200)
 
     @app.get("/openapi.json", include_in_schema=False)  # where tools look; it holds no data
@@ -64,12 +63,12 @@ def create_app(service: Service, tokens: Tokens) -> FastAPI:
         return app.openapi()
 
     for routes in fleet_routes, policy_routes, draft_routes, row_routes, alarm_routes:
-        app.include_router(routes(service), prefix="/api")
-    app.include_router(shard_routes(service), prefix="/api")
-    app.include_router(token_routes(service, tokens))
-    app.include_router(metric_routes(service))
-    app.include_router(operation_routes(service))
-    app.include_router(web_routes(service))
+        app.include_router(routes(context), prefix="/api")
+    app.include_router(shard_routes(context), prefix="/api")
+    app.include_router(token_routes(context))
+    app.include_router(metric_routes(context))
+    app.include_router(operation_routes(context))
+    app.include_router(web_routes(context))
     return app
 
 

@@ -8,11 +8,10 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.server.logins import enrolled_fields
 from wellhead.cloud.views import fleet as views
 
 _ANY_JSON = {"required": True, "content": {"application/json": {"schema": {}}}}
@@ -28,13 +27,14 @@ class Tags(Body):
     tags: dict[str, Any]
 
 
-def fleet_routes(service: Service) -> APIRouter:
+def fleet_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter(tags=["fleet"])
     aggregator = service.aggregator
 
     def identity(device: str, key: bytes) -> dict[str, Any]:
-        given = {"device": device, "key": key.hex(), "broker": str(service.broker)}
-        return given | enrolled_fields(service.folder, device, key)
+        given = {"device": device, "key": key.hex(), "broker": str(context.broker)}
+        return given | context.device_login(device, key)
 
     @routes.get("/status", **needs(Role.VIEW))
     async def status(health: bool = True) -> Any:
@@ -44,7 +44,7 @@ def fleet_routes(service: Service) -> APIRouter:
         """
         return {
             "status": service.problem() or "ok",
-            "broker": str(service.broker),
+            "broker": str(context.broker),
             "warnings": service.warnings(),
             **(views.status if health else views.counters)(aggregator),
         }
@@ -120,7 +120,7 @@ def fleet_routes(service: Service) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=10_000)] = 100,
     ) -> Any:
         """Who changed what, newest first. Pass the last `id` as `before` for the next page."""
-        found = await asyncio.to_thread(service.history.changes, policy, device, before, limit)
+        found = await asyncio.to_thread(context.history.changes, policy, device, before, limit)
         return JSONResponse(
             [{"id": number, "at": t // 1000, **change._asdict()} for number, t, change in found]
         )

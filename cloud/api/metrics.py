@@ -6,13 +6,14 @@ from collections import Counter
 from fastapi import APIRouter, Response
 
 from wellhead.cloud.aggregator.currency import Currency, cause_of
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Role, needs
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.connectors import prometheus
 from wellhead.cloud.views import fleet as views
 
 
-def metric_routes(service: Service) -> APIRouter:
+def metric_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter(tags=["rows"])
     aggregator = service.aggregator
 
@@ -28,7 +29,7 @@ def metric_routes(service: Service) -> APIRouter:
         latest: list[prometheus.Latest] = []
         stale: Counter[tuple[str, str, str]] = Counter()
         for policy, rule, key in stored:
-            events = await asyncio.to_thread(service.history.local.latest, policy, rule, key)
+            events = await asyncio.to_thread(context.history.local.latest, policy, rule, key)
             currency = Currency(aggregator)
             for event in events:
                 if why := currency.doubt(policy, rule, *event):
@@ -36,7 +37,7 @@ def metric_routes(service: Service) -> APIRouter:
                 else:
                     latest.append((policy, rule, key, event))
         status = {"status": service.problem() or "ok", **views.counters(aggregator), "stale": stale}
-        status["lag"] = service.history.lag
+        status["lag"] = context.history.lag
         alarms = views.alarms(aggregator, service.now().us)
         found = prometheus.Metrics(
             status, views.devices(aggregator), views.policies(aggregator), alarms, latest

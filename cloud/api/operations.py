@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from typing import IO, Annotated, Any
@@ -13,9 +12,9 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Role, needs
 from wellhead.cloud.api.bodies import Milliseconds, micros
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.rows import check_stored
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
-from wellhead.cloud.server.backup import write_backup
 from wellhead.cloud.storage.history import Stored
 from wellhead.cloud.views import fleet as views
 from wellhead.cloud.views.why.inquiry import Inquiry
@@ -28,9 +27,10 @@ _TURN_S = 10
 _PRIVATE = {"Cache-Control": "no-store"}
 
 
-def operation_routes(service: Service) -> APIRouter:
+def operation_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter(prefix="/api", tags=["operations"])
-    desk = _Desk(service)
+    desk = _Desk(context)
     backing_up = asyncio.Lock()
 
     @routes.get("/policies/{policy}/rules/{rule}/why", **needs(Role.VIEW))
@@ -53,22 +53,11 @@ def operation_routes(service: Service) -> APIRouter:
     @routes.get("/backup", **needs(Role.ADMIN))
     async def backup() -> StreamingResponse:
         """A ZIP file for `wellhead restore`. It holds every secret of the aggregator."""
-        folder = service.folder
-        if folder is None or backing_up.locked():
-            raise UnavailableError("a backup is being made" if folder else "there is no folder")
-
-        def make() -> IO[bytes]:
-            file = tempfile.TemporaryFile(dir=folder.path)  # noqa: SIM115 (`_pieces` closes it)
-            try:
-                write_backup(folder, file)
-            except BaseException:
-                file.close()
-                raise
-            return file
-
+        if backing_up.locked():
+            raise UnavailableError("a backup is being made")
         async with backing_up:
             try:
-                file = await asyncio.to_thread(make)
+                file = await asyncio.to_thread(context.backup)
             except OSError as error:
                 raise UnavailableError(f"cannot make a backup: {error}") from None
         name = time.strftime("wellhead-%Y%m%d-%H%M%S.zip")
@@ -81,9 +70,9 @@ def operation_routes(service: Service) -> APIRouter:
     @routes.get("/broker/viewer", **needs(Role.VIEW))
     async def viewer() -> Any:
         """The broker's WebSocket, and a login that can only read `live/#`. It lasts one start."""
-        if service.viewer is None:
+        if context.viewer is None:
             raise HTTPException(404, "only the broker of `serve --listen` has a viewer's login")
-        return JSONResponse(service.viewer, headers=_PRIVATE)
+        return JSONResponse(context.viewer, headers=_PRIVATE)
 
     return routes
 
@@ -108,8 +97,9 @@ def _only_device(service: Service, policy: str) -> str:
 class _Desk:
     """A device watches one rule at a time, so inquiries about it take turns."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._service = service = context.service
         self._open: dict[str, Inquiry] = {}
         self._callers = 0
         service.aggregator.downlink.on_answer = self._hear
@@ -119,7 +109,7 @@ class _Desk:
             self._open[device].hear(message)
 
     async def _stored(self, policy: str, rule: str, device: str, t: int | None) -> Stored | None:
-        history = self._service.history
+        history = self._context.history
         if t is None and not self._is_of_cluster(policy, rule):
             history = history.local  # so a silent device can be asked with the database away
         return await asyncio.to_thread(history.newest, policy, rule, device, t)
@@ -162,7 +152,7 @@ class _Desk:
 
     async def trace(self, policy: str, rule: str, device: str, t: int) -> dict[str, Any]:
         aggregator = self._service.aggregator
-        await check_stored(self._service, policy, rule)
+        await check_stored(self._context, policy, rule)
         stored = await self._stored(policy, rule, device, t)
         name = f"{policy}.{rule}"
         if stored is None:

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 from pydantic import Base64Bytes, Field
 
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.answers import answer
 from wellhead.cloud.api.bodies import Body, micros
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.rows import check_stored
 from wellhead.cloud.language.scope import digest
 from wellhead.cloud.model.errors import ConflictError, RefusedError
@@ -61,7 +61,8 @@ class Question(Body):
     part: bool = False  # to be joined with other aggregators'
 
 
-def policy_routes(service: Service) -> APIRouter:
+def policy_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter(prefix="/policies", tags=["policies"])
     aggregator = service.aggregator
 
@@ -149,12 +150,13 @@ def policy_routes(service: Service) -> APIRouter:
     async def ask(policy: str, query: str, body: Question | None = None) -> Any:
         """Ask one of the policy's queries. Rows that cover only some shards come with a warning."""
         body = body or Question()
-        return JSONResponse(await answer(service, policy, query, body.args, body.part))
+        return JSONResponse(await answer(context, policy, query, body.args, body.part))
 
     return routes
 
 
-def draft_routes(service: Service) -> APIRouter:
+def draft_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter(prefix="/policies", tags=["policies"])
     aggregator = service.aggregator
     one_trial = asyncio.Lock()  # each takes processor time from the devices' frames
@@ -174,7 +176,7 @@ def draft_routes(service: Service) -> APIRouter:
         inputs = review.choose_inputs(draft, review.running_policy(aggregator, policy), body.inputs)
         for stored in inputs.values():
             source, _, rule = stored.partition(".")
-            await check_stored(service, source, rule)
+            await check_stored(context, source, rule)
         tags = {name: device.tags for name, device in aggregator.state.devices.items()}
         tables = review.table_rows(aggregator, admitted)
         since, until = micros(body.since), micros(body.until)
@@ -183,7 +185,7 @@ def draft_routes(service: Service) -> APIRouter:
             for name, value in params.items():
                 draft.check_param(name, value)
             async with one_trial:
-                return JSONResponse(await asyncio.to_thread(found.run, service.history))
+                return JSONResponse(await asyncio.to_thread(found.run, context.history))
         except ValueError as error:
             raise RefusedError(error) from None
 

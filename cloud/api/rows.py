@@ -15,9 +15,9 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Role, needs
 from wellhead.cloud.api.bodies import Milliseconds, micros
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.streaming import event_stream
 from wellhead.cloud.connectors.spreadsheet import csv_pages
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
@@ -34,15 +34,16 @@ _RETRY_S = 1.0
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
-async def check_stored(service: Service, policy: str, rule: str) -> None:
+async def check_stored(context: Context, policy: str, rule: str) -> None:
     """Raise unless the rule stores rows, or once did, and they can be read now."""
-    in_store = await run_in_threadpool(service.history.rules)
-    views.check_stored(service.aggregator, in_store, policy, rule)
+    in_store = await run_in_threadpool(context.history.rules)
+    views.check_stored(context.service.aggregator, in_store, policy, rule)
 
 
-def row_routes(service: Service) -> APIRouter:
+def row_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter(tags=["rows"])
-    history = service.history
+    history = context.history
 
     @routes.get("/policies/{policy}/rules/{rule}/rows", **needs(Role.VIEW))
     async def rows(
@@ -59,7 +60,7 @@ def row_routes(service: Service) -> APIRouter:
 
         `points` thins them to about that many a key, and keeps each number's extremes.
         """
-        await check_stored(service, policy, rule)
+        await check_stored(context, policy, rule)
 
         def found() -> Iterator[dict[str, Any]]:  # runs on a worker's thread
             events: Iterable[Event]
@@ -84,7 +85,7 @@ def row_routes(service: Service) -> APIRouter:
     @routes.get("/policies/{policy}/rules/{rule}/latest", **needs(Role.VIEW))
     async def latest(policy: str, rule: str, device: str | None = None) -> Any:
         """The newest row of each key. If it is not current, `_stale_reason` says why."""
-        await check_stored(service, policy, rule)
+        await check_stored(context, policy, rule)
         events = await run_in_threadpool(history.latest, policy, rule, None, device)
         return JSONResponse(views.latest(service.aggregator, policy, rule, events))
 
@@ -101,7 +102,7 @@ def row_routes(service: Service) -> APIRouter:
 
         With none, it waits up to `wait_s`. Pass the reply's `position` as the next `after`.
         """
-        await check_stored(service, policy, rule)
+        await check_stored(context, policy, rule)
         if after is None:
             after = await run_in_threadpool(history.start_of_last, policy, rule, last, device)
         deadline = asyncio.get_running_loop().time() + wait_s
@@ -128,12 +129,12 @@ def row_routes(service: Service) -> APIRouter:
         last_event_id: Annotated[int | None, Header(ge=0, lt=1 << 63)] = None,
     ) -> Response:
         """Rows as server-sent events. Each id is a position, from which `Last-Event-ID` resumes."""
-        await check_stored(service, policy, rule)
+        await check_stored(context, policy, rule)
         after = after if last_event_id is None else last_event_id
         if after is None:
             after = await run_in_threadpool(history.start_of_last, policy, rule, last, device)
         end = await run_in_threadpool(history.end, policy, rule)
-        return event_stream(request, service, _follow(service, policy, rule, after, end, device))
+        return event_stream(request, service, _follow(context, policy, rule, after, end, device))
 
     @routes.get("/gaps", **needs(Role.VIEW))
     async def gaps(
@@ -165,10 +166,10 @@ def _pages(texts: Iterator[str]) -> Iterator[str]:
 
 
 async def _follow(
-    service: Service, policy: str, rule: str, position: int, end: int, device: str | None
+    context: Context, policy: str, rule: str, position: int, end: int, device: str | None
 ) -> AsyncIterator[str]:
     """Each client reads the store at its own pace, so a slow one misses nothing that is kept."""
-    history = service.history
+    service, history = context.service, context.history
 
     def read(after: int) -> tuple[str, int]:
         numbered, reached = history.numbered_after(policy, rule, after, _ROWS_A_WRITE, device)

@@ -8,13 +8,12 @@ from fastapi import APIRouter, Request
 from pydantic import Base64Bytes, Field
 
 from wellhead.cloud.aggregator.admission import admit_device
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.aggregator.shards.bundles import MAX_BYTES
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.model.errors import ConflictError, RefusedError
 from wellhead.cloud.model.shards import parse_shards
-from wellhead.cloud.server.logins import PEER, enrolled_fields
 
 
 class Shards(Body):
@@ -43,7 +42,8 @@ class Lodger(Body):
     key: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
-def shard_routes(service: Service) -> APIRouter:
+def shard_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter(tags=["shards"])
     handover = service.aggregator.handover
 
@@ -52,10 +52,10 @@ def shard_routes(service: Service) -> APIRouter:
         """The shards that this aggregator owns, and those of the others that it hears."""
         return handover.view() | {
             "store": bool(service.aggregator.config.store),
-            "store_id": service.history.store_id,
+            "store_id": context.history.store_id,
             "runs_broker": handover.keeps_logins,
-            "joined": service.broker.username == PEER,  # that broker
-            "others": service.others(),
+            "joined": context.is_joined,
+            "others": context.others(),
         }
 
     @routes.put("/logins/{device}", **needs(Role.ADMIN))
@@ -64,7 +64,7 @@ def shard_routes(service: Service) -> APIRouter:
         admit_device(device, {})
         key = bytes.fromhex(body.key)
         await service.change(lambda now: handover.lodge(device, key, who(request), now))
-        return enrolled_fields(service.folder, device, key)
+        return context.device_login(device, key)
 
     @routes.delete("/logins/{device}", **needs(Role.ADMIN))
     async def end_login(device: str, request: Request) -> Any:
@@ -73,12 +73,13 @@ def shard_routes(service: Service) -> APIRouter:
         await service.change(lambda now: handover.lodge(device, None, who(request), now))
         return {"device": device}
 
-    routes.include_router(_step_routes(service))
+    routes.include_router(_step_routes(context))
     return routes
 
 
-def _step_routes(service: Service) -> APIRouter:
+def _step_routes(context: Context) -> APIRouter:
     """Only `wellhead handover` calls these, so they are no part of the published API."""
+    service = context.service
     routes = APIRouter(prefix="/handover", include_in_schema=False)
     handover = service.aggregator.handover
     pieces = bytearray()

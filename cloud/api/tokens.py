@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Request
 from pydantic import Field
 
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body
-from wellhead.cloud.control.tokens import Tokens
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.model.errors import ConflictError
 
 _DAY_S = 86_400
@@ -29,7 +28,8 @@ class Code(Body):
     code: str
 
 
-def token_routes(service: Service, tokens: Tokens) -> APIRouter:
+def token_routes(context: Context) -> APIRouter:
+    service, tokens = context.service, context.tokens
     routes = APIRouter(tags=["access"])
 
     async def note(by: str, action: str, summary: str) -> None:

@@ -14,6 +14,8 @@ from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.connectors.home_assistant import MAX_ENTITIES, Discovery, Newest, changes
 from wellhead.cloud.connectors.link import make_client, publish
 from wellhead.cloud.connectors.mqtt_rows import RowQueue
+from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.storage.history import History
 
 _RETRY_S = 1.0
 _PAUSE_S = 0.05
@@ -22,7 +24,10 @@ _log = logging.getLogger("wellhead")
 
 
 class Outlets:
-    def __init__(self, service: Service, root_key: bytes) -> None:
+    def __init__(
+        self, service: Service, broker: BrokerAddress, history: History, root_key: bytes
+    ) -> None:
+        self._broker, self._history = broker, history
         config = service.aggregator.config
         self._service = service
         self._rate = config.mqtt_rows
@@ -58,7 +63,7 @@ class Outlets:
     async def _converse(self) -> None:
         discovery = self._discovery
         will = discovery and aiomqtt.Will(discovery.status_topic, b"offline", retain=True)
-        async with make_client(self._service.broker, will=will) as client:
+        async with make_client(self._broker, will=will) as client:
             held: dict[str, bytes] = {}
             jobs = [self._send_rows(client), self._listen(client, held)]
             jobs += [self._announce(client, discovery, held)] if discovery else []
@@ -125,7 +130,7 @@ class Outlets:
             for rule, info in policy.rules.items():
                 if not info.stored:
                     continue
-                latest = self._service.history.local.latest
+                latest = self._history.local.latest
                 events = await asyncio.to_thread(latest, policy.name, rule, info.key)
                 doubt = Currency(aggregator).doubt
                 found += [Newest(policy, rule, e, doubt(policy.name, rule, *e)) for e in events]

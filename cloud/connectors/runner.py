@@ -18,6 +18,7 @@ from wellhead.cloud.connectors.streams import MqttStream
 from wellhead.cloud.connectors.tables import Tables
 from wellhead.cloud.connectors.webhooks import Webhook
 from wellhead.cloud.language import Policy
+from wellhead.cloud.model.config import BrokerAddress
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.rows import Record
 
@@ -34,8 +35,10 @@ class _Job(NamedTuple):
 
 
 class Runner:
-    def __init__(self, service: Service, folder: Path, root_key: bytes) -> None:
-        self._shell = Shell(service)
+    def __init__(
+        self, service: Service, broker: BrokerAddress, folder: Path, root_key: bytes
+    ) -> None:
+        self._shell = Shell(service, broker)
         self._intake = self._shell.intake
         self._tables = Tables(self._shell.http, self._shell.config, folder)
         self._root_key = root_key

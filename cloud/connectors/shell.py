@@ -9,6 +9,7 @@ from wellhead.cloud.aggregator.outside.errors import SourceError
 from wellhead.cloud.aggregator.outside.source import SourceName
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.connectors.http import Http
+from wellhead.cloud.model.config import BrokerAddress
 from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.moment import Moment
 
@@ -17,7 +18,8 @@ _log = logging.getLogger("wellhead")
 
 
 class Shell:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, broker: BrokerAddress) -> None:
+        self.broker = broker
         self.service = service
         self.config = service.aggregator.config
         self.intake = service.aggregator.outside

@@ -41,7 +41,7 @@ class MqttStream:
 
     async def end_session(self) -> None:
         """Or the broker would go on queueing for a stream that is gone."""
-        ending = Subscription(self._shell.service.broker, self._session, self._is_mqtt5, True)
+        ending = Subscription(self._shell.broker, self._session, self._is_mqtt5, True)
         with closing(ending), suppress(SourceError):
             await ending.connect()
 
@@ -51,7 +51,7 @@ class MqttStream:
         reach.check_filter(shell.config, wanted)
         if shell.config.allows_reading(wider := sparkplug.with_births(wanted)):
             wanted = wider
-        subscription = Subscription(shell.service.broker, self._session, self._is_mqtt5)
+        subscription = Subscription(shell.broker, self._session, self._is_mqtt5)
         with closing(subscription):
             try:
                 has_session = await subscription.connect()

@@ -2,13 +2,13 @@
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo
 
-from wellhead.cloud.model.errors import RefusedError, UnknownNameError, check_format
+from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.model.shards import parse_shards
 
 FORMAT = 1
@@ -18,9 +18,6 @@ _HOST = re.compile(r"((?:\*\.)?[\w.\-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?")
 _HEADER = re.compile(r"[\w\-]+: [!-~]([ -~]*[!-~])?", re.ASCII)
 _WEBSOCKET = re.compile(r"wss?://([\w.\-]+|\[[0-9a-fA-F:.]+\])(:\d+)?(/[\w./\-]*)?", re.ASCII)
 _POSTGRES = ("postgresql://", "postgres://")
-_LISTS = ("allow_topics", "read_topics", "allow_hosts", "plugins")
-
-Section = TypeVar("Section")
 
 TEMPLATE = """\
 # Settings of this Wellhead aggregator. Restart `wellhead serve` after a change.
@@ -140,27 +137,53 @@ class HomeAssistant:
             raise RefusedError('`prefix` must be a plain topic, such as "homeassistant"')
 
 
+def _up_to(most: int, default: int | None = None) -> Any:
+    return field(default=default, metadata={"ge": 0, "le": most})
+
+
 @dataclass(frozen=True)
 class Config:
+    """Each field is a setting. Pydantic checks a file's names, types and ranges against them."""
+
     broker: str | None = field(default=None, repr=False)
-    broker_port: int | None = None
-    port: int | None = None
+    broker_port: int | None = _up_to(65535)
+    port: int | None = _up_to(65535)
     allow_topics: tuple[str, ...] = ()
     allow_hosts: tuple[str, ...] = ()
     plugins: tuple[str, ...] = ()
-    wait_ms: int = 5000
+    wait_ms: int = _up_to(3_600_000, 5000)
     read_topics: tuple[str, ...] = ()
     zone: str | None = None
     connections: dict[str, str] = field(default_factory=dict, repr=False)
     hosts: dict[str, Host] = field(default_factory=dict)
     home_assistant: HomeAssistant | None = None
-    mqtt_rows: int = 1000
+    mqtt_rows: int = _up_to(100_000, 1000)
     broker_websocket: str | None = None
     shards: frozenset[int] | None = None
     store: str | None = field(default=None, repr=False)
     cluster: str | None = None
 
     def __post_init__(self) -> None:
+        """The forms of the values, whether they come from the file or the command line."""
+        if self.broker is not None:
+            BrokerAddress.parse(self.broker)
+        if self.broker_websocket is not None and not _WEBSOCKET.fullmatch(self.broker_websocket):
+            raise RefusedError(
+                "`broker_websocket` looks like ws://HOST:PORT, with no user or password"
+            )
+        if self.cluster == "":
+            raise RefusedError("`cluster` must name a folder")
+        try:
+            if self.zone is not None:
+                ZoneInfo(self.zone)
+        except (KeyError, ValueError, OSError):
+            raise RefusedError('`zone` must name a time zone, such as "Europe/Berlin"') from None
+        for name, url in self.connections.items():
+            if "://" in url and not url.startswith(("sqlite:///", *_POSTGRES)):
+                raise RefusedError(
+                    f"the connection `{name}` must look like sqlite:///FILE or "
+                    "postgresql://USER:PASSWORD@HOST/DATABASE"
+                )
         if self.store is not None and not self.store.startswith(_POSTGRES):
             raise RefusedError("`store` looks like postgresql://USER:PASSWORD@HOST/DATABASE")
         for host in (*self.allow_hosts, *self.hosts):
@@ -183,7 +206,17 @@ class Config:
         try:
             found = tomllib.loads(data.decode("utf-8-sig"))
             check_format("this file", found.pop("format", FORMAT), FORMAT)
-            return cls(**{name: _setting(name, value) for name, value in found.items()})
+            shards = found.pop("shards", None)
+            if not isinstance(shards, str | None):
+                raise RefusedError("`shards` must be text, in quotes")
+            config = cls(shards=None if shards is None else parse_shards(shards))
+            # A new folder's file changes nothing, so `enroll` and `doctor` need no Pydantic.
+            unchanged = tomllib.loads(TEMPLATE)
+            if all(repr(value) == repr(unchanged.get(name)) for name, value in found.items()):
+                return config
+            from wellhead.cloud.model.validation import validated
+
+            return replace(validated(cls, found), shards=config.shards)
         except (ValueError, RefusedError) as error:
             raise RefusedError(f"{filename}: {error}") from None
 
@@ -253,69 +286,3 @@ def _names_host(pattern: str, name: str, port: int) -> bool:
         return False
     host = found[1].strip("[]")
     return name.lower().endswith(host[1:]) if host[0] == "*" else name.lower() == host
-
-
-def _table(name: str, value: Any, of: type) -> dict[str, Any]:
-    if not isinstance(value, dict) or not all(isinstance(item, of) for item in value.values()):
-        shape = 'NAME = "text"' if of is str else f'[{name}."NAME"], with the name in quotes'
-        raise RefusedError(f"`{name}` must be a table whose entries look like {shape}")
-    return value
-
-
-def _section(name: str, kind: type[Section], found: Any) -> Section:
-    """A table of settings, each of the same type as its default."""
-    if not isinstance(found, Mapping):
-        raise RefusedError(f"`{name}` must be a section: write [{name}]")
-    defaults = vars(kind())
-    for key, value in found.items():
-        if key not in defaults:
-            raise UnknownNameError(f"setting in [{name}]", key, defaults)
-        wanted = type(defaults[key])
-        if wanted is dict:
-            _table(key, value, str)
-        elif type(value) is not wanted and (wanted, type(value)) != (float, int):
-            words = {bool: "true or false", str: "text", int: "a whole number", float: "a number"}
-            raise RefusedError(f"`{key}` in [{name}] must be {words[wanted]}")
-    return kind(**found)
-
-
-def _setting(name: str, value: Any) -> Any:
-    if name == "home_assistant":
-        return _section(name, HomeAssistant, value)
-    if name == "broker_websocket":
-        if not isinstance(value, str) or not _WEBSOCKET.fullmatch(value):
-            raise RefusedError(f"`{name}` looks like ws://HOST:PORT, with no user or password")
-        return value
-    if name == "hosts":
-        hosts = _table(name, value, dict)
-        return {host: _section(f'hosts."{host}"', Host, each) for host, each in hosts.items()}
-    if name == "connections":
-        for connection, url in _table(name, value, str).items():
-            if "://" in url and not url.startswith(("sqlite:///", *_POSTGRES)):
-                raise RefusedError(
-                    f"the connection `{connection}` must look like sqlite:///FILE or "
-                    "postgresql://USER:PASSWORD@HOST/DATABASE"
-                )
-        return value
-    if name == "zone":
-        try:
-            return ZoneInfo(value).key
-        except (KeyError, ValueError, TypeError, OSError):
-            raise RefusedError('`zone` must name a time zone, such as "Europe/Berlin"') from None
-    if name in _LISTS:
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            return tuple(value)
-        raise RefusedError(f'`{name}` must be a list of text, such as ["a", "b"]')
-    if name in ("shards", "store", "cluster"):
-        if not isinstance(value, str) or not value:
-            raise RefusedError(f"`{name}` must be text, in quotes")
-        return parse_shards(value) if name == "shards" else value
-    if name == "broker":
-        BrokerAddress.parse(value if isinstance(value, str) else "")
-        return value
-    limits = {"port": 65535, "broker_port": 65535, "wait_ms": 3_600_000, "mqtt_rows": 100_000}
-    if name not in limits:
-        raise UnknownNameError("setting", name, Config.__dataclass_fields__)
-    if type(value) is not int or not 0 <= value <= limits[name]:
-        raise RefusedError(f"`{name}` must be a whole number from 0 to {limits[name]}")
-    return value

@@ -32,7 +32,6 @@ class Owners:
         self._heard: dict[str, tuple[float, frozenset[int], frozenset[int]]] = {}
 
     def attach(self) -> None:
-        self._service.others = self.others
         self._service.link.overhear(TOPIC, self.hear)
         self._service.on_connection(lambda connected: self.tell())
         self._service.add_task(self._keep_telling)

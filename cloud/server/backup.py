@@ -31,6 +31,17 @@ _NOT_POSTGRES = (
 )
 
 
+def temporary_backup(folder: DataFolder) -> IO[bytes]:
+    """A file with no name, which the caller closes."""
+    file = tempfile.TemporaryFile(dir=folder.path)  # noqa: SIM115
+    try:
+        write_backup(folder, file)
+    except BaseException:
+        file.close()
+        raise
+    return file
+
+
 def write_backup(folder: DataFolder, out: IO[bytes]) -> dict[str, Any]:
     """Returns the manifest."""
     if not folder.store.exists():

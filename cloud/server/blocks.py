@@ -5,6 +5,7 @@ from collections import Counter
 
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.connectors.link import Link
+from wellhead.cloud.model.config import BrokerAddress
 from wellhead.protocol import topics
 
 _LOOK_S = 0.5
@@ -12,12 +13,12 @@ _PATIENCE_MS = 10_000
 
 
 class BlockLink:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, broker: BrokerAddress) -> None:
         self._service = service
         self._drops: Counter[str] = Counter()
         self._fine_ms = service.now().steady_ms
         self._link = Link(
-            service.broker,
+            broker,
             [topics.ALL_BLOCKS],
             self._receive,
             lambda connected: None,

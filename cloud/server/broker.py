@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from amqtt.broker import Broker  # type: ignore[import-untyped]
 
-from wellhead.cloud.server.sockets import LOOPBACK, listen
+from wellhead.cloud.model.sockets import LOOPBACK, listen
 
 # amqtt queues without bound for a subscriber that has stopped reading.
 _MAX_UNSENT_BYTES = 16 << 20

@@ -14,9 +14,9 @@ from typing import Any, Literal, NamedTuple
 from wellhead.cloud.client.http import Client
 from wellhead.cloud.model.config import BrokerAddress, Config
 from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.server.logins import broker_folder
 from wellhead.cloud.server.mosquitto import INSTALL, find_mosquitto
-from wellhead.cloud.server.sockets import LOOPBACK, listen
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.postgres_link import DatabaseError, Link
 from wellhead.cloud.storage.postgres_schema import has_schema, obstacle_to_writing

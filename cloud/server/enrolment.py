@@ -11,8 +11,8 @@ import tomli_w
 from wellhead.cloud.client.http import Client
 from wellhead.cloud.model.config import BrokerAddress
 from wellhead.cloud.model.errors import ConflictError, RefusedError, UnavailableError
+from wellhead.cloud.model.sockets import LOOPBACK
 from wellhead.cloud.server.logins import PEER, enrolled_fields
-from wellhead.cloud.server.sockets import LOOPBACK
 from wellhead.cloud.storage.folder import DataFolder
 
 FORMAT = 1

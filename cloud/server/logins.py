@@ -78,10 +78,10 @@ def invite_peers(folder: DataFolder, address: BrokerAddress) -> Login:
     return login
 
 
-def enrolled_fields(folder: DataFolder | None, device: str, key: bytes) -> dict[str, str]:
+def enrolled_fields(folder: DataFolder, device: str, key: bytes) -> dict[str, str]:
     """What a device's file needs besides its key, if the folder is served with `--listen`."""
-    address = folder.addresses().get("listen") if folder else None
-    if folder is None or not address:
+    address = folder.addresses().get("listen")
+    if not address:
         return {}
     login = Login.of_device(device, key, folder.root_key())
     return {

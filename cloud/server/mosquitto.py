@@ -19,6 +19,7 @@ import cbor2
 from wellhead.cloud.control.devices import masked_key
 from wellhead.cloud.model.config import BrokerAddress, Config
 from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.server.addresses import Listen, resolve
 from wellhead.cloud.server.logins import (
     Login,
@@ -27,7 +28,6 @@ from wellhead.cloud.server.logins import (
     invite_peers,
     join_file,
 )
-from wellhead.cloud.server.sockets import LOOPBACK, listen
 from wellhead.cloud.storage.files import write_private
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.protocol.envelope import MAX_BYTES
@@ -131,6 +131,7 @@ class Mosquitto:
         self._peer: Login | None = None
         self._choose_ports()
         self._own, self.viewer = Login.random("aggregator"), Login.random("viewer")
+        self.viewer_login: dict[str, str] | None = None
         self._process: asyncio.subprocess.Process | None = None
         self._is_running = False
         self._devices: dict[tuple[str, bytes], tuple[str, str]] | None = None
@@ -191,7 +192,7 @@ class Mosquitto:
         try:
             try:
                 await self._start(websocket=True)
-                service.viewer = {"url": str(self.config.broker_websocket), **vars(self.viewer)}
+                self.viewer_login = {"url": str(self.config.broker_websocket), **vars(self.viewer)}
             except RefusedError as error:
                 if "websocket" not in str(error).lower():
                     raise
@@ -199,7 +200,7 @@ class Mosquitto:
                 await self._start(websocket=False)
             self._folder.remember(listen_port=self._port, websocket_port=self._web_port)
             service.on_commit(self._follow)
-            service.add_task(lambda: self._watch(websocket=service.viewer is not None))
+            service.add_task(lambda: self._watch(websocket=self.viewer_login is not None))
             yield
         finally:
             await self._stop()

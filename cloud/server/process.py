@@ -13,6 +13,7 @@ import uvicorn
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Caller, Role
 from wellhead.cloud.api.app import create_app
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.connectors.link import Link
 from wellhead.cloud.connectors.outlets import Outlets
 from wellhead.cloud.connectors.runner import Runner
@@ -20,15 +21,17 @@ from wellhead.cloud.control.tokens import Tokens
 from wellhead.cloud.model.config import BrokerAddress, Config
 from wellhead.cloud.model.errors import ConflictError, RefusedError
 from wellhead.cloud.model.shards import ALL, parse_shards
+from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.scale.flink.attaching import attach_cluster
 from wellhead.cloud.scale.owners import Owners
+from wellhead.cloud.server.backup import temporary_backup
 from wellhead.cloud.server.blocks import BlockLink
+from wellhead.cloud.server.logins import PEER, enrolled_fields
 from wellhead.cloud.server.mosquitto import Mosquitto
 from wellhead.cloud.server.opening import open_aggregator
 from wellhead.cloud.server.shipping import shipping
-from wellhead.cloud.server.sockets import LOOPBACK, listen
 from wellhead.cloud.storage.folder import DataFolder
-from wellhead.cloud.storage.history import History
+from wellhead.cloud.views import fleet as views
 
 DEFAULT_PORT = 8470
 _MAX_HEAD_BYTES = 64 << 10
@@ -55,9 +58,12 @@ class Options:
 @dataclass(frozen=True)
 class Running:
     url: str
-    service: Service
+    context: Context
     embedded: bool
-    tokens: Tokens
+
+    @property
+    def service(self) -> Service:
+        return self.context.service
 
 
 class _HttpServer(uvicorn.Server):
@@ -92,23 +98,34 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
 
             await stack.enter_async_context(embedded_broker(broker.port))
 
-        service = Service(
-            aggregator, log, store, History(folder.store), broker, partial(Link, broker)
-        )
-        service.folder, aggregator.identity = folder, folder.identity()
+        service = Service(aggregator, log, store, partial(Link, broker))
+        aggregator.identity = folder.identity()
+        service.add_warnings(partial(views.warnings, aggregator))
         attach_cluster(service, folder.identity())
         if ignored := aggregator.ownership.settle(config.shards, service.now()):
             _log.warning("%s", ignored)
-        Owners(service).attach()
-        BlockLink(service).attach()
-        stack.enter_context(shipping(service, folder, store))
+        owners = Owners(service)
+        owners.attach()
+        BlockLink(service, broker).attach()
+        history = stack.enter_context(shipping(service, folder, store))
         if mosquitto:
             await stack.enter_async_context(mosquitto.serving(service))
-        outside = Runner(service, folder.path, folder.root_key())
-        Outlets(service, folder.root_key()).attach()
+        outside = Runner(service, broker, folder.path, folder.root_key())
+        Outlets(service, broker, history, folder.root_key()).attach()
+        context = Context(
+            service,
+            history,
+            tokens,
+            broker,
+            is_joined=broker.username == PEER,
+            others=owners.others,
+            backup=partial(temporary_backup, folder),
+            device_login=partial(enrolled_fields, folder),
+            viewer=mosquitto.viewer_login if mosquitto else None,
+        )
         http = _HttpServer(
             uvicorn.Config(
-                create_app(service, tokens),
+                create_app(context),
                 log_config=None,
                 log_level="error",
                 access_log=False,
@@ -128,7 +145,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
             tasks.create_task(service.run())
             tasks.create_task(http.serve([listener]))
             try:
-                yield Running(url, service, embedded=not config.broker, tokens=tokens)
+                yield Running(url, context, embedded=not config.broker)
                 await outside.drain()
             finally:
                 service.stop()

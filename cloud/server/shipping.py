@@ -11,7 +11,7 @@ from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.rows import Rule
 from wellhead.cloud.storage.folder import DataFolder
-from wellhead.cloud.storage.history import Lag
+from wellhead.cloud.storage.history import History, Lag
 from wellhead.cloud.storage.postgres import PostgresStore
 from wellhead.cloud.storage.postgres_history import PostgresHistory
 from wellhead.cloud.storage.shipper import Shipper
@@ -26,11 +26,11 @@ _log = logging.getLogger("wellhead")
 
 
 @contextmanager
-def shipping(service: Service, folder: DataFolder, local: SqliteStore) -> Iterator[None]:
-    """Enter it before the routes are made. The database need not be there."""
+def shipping(service: Service, folder: DataFolder, local: SqliteStore) -> Iterator[History]:
+    """Gives the history that readers use. The database need not be there."""
     url = service.aggregator.config.store
     if url is None:
-        yield
+        yield History(folder.store)
         return
     with (
         closing(PostgresStore(url, connect=False)) as remote,
@@ -38,13 +38,14 @@ def shipping(service: Service, folder: DataFolder, local: SqliteStore) -> Iterat
         # Its own thread: a database that hangs must take none that others need.
         ThreadPoolExecutor(1, "shipper") as thread,
     ):
-        job = _Job(service, local, remote, Shipper(local, remote, folder.identity()), thread)
-        service.history = history
+        job = _Job(
+            service, history, local, remote, Shipper(local, remote, folder.identity()), thread
+        )
         service.add_warnings(job.warnings)
         service.add_task(job.run)
         service.add_task(job.measure)
         try:
-            yield
+            yield history
         finally:
             job.finish()
 
@@ -53,13 +54,14 @@ class _Job:
     def __init__(
         self,
         service: Service,
+        history: History,
         local: SqliteStore,
         remote: PostgresStore,
         shipper: Shipper,
         thread: ThreadPoolExecutor,
     ) -> None:
         self._service, self._local, self._remote = service, local, remote
-        self._shipper, self._thread = shipper, thread
+        self._history, self._shipper, self._thread = history, shipper, thread
         self._counters = service.aggregator.state.counters
         self._failure: str | None = None
         self._lag = Lag(False, 0, 0)
@@ -90,7 +92,7 @@ class _Job:
             if self._failure:
                 _log.info("Writing to PostgreSQL again.")
             self._failure = None
-            self._service.history.store_id = self._remote.id
+            self._history.store_id = self._remote.id
             if progress != seen:
                 seen = progress
                 self._service.announce_rows()
@@ -104,7 +106,7 @@ class _Job:
                 rows, since_us = await asyncio.to_thread(self._shipper.backlog)
                 waited_us = 0 if since_us is None else max(0, self._service.now().us - since_us)
                 self._lag = Lag(bool(self._failure), rows, waited_us / 1e6)
-                self._service.history.lag = self._lag
+                self._history.lag = self._lag
             for name, total in (
                 ("rows expired before they reached PostgreSQL", self._local.expired_unshipped),
                 ("rows that PostgreSQL could not store", self._shipper.unstorable),

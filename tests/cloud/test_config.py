@@ -1,6 +1,9 @@
+import subprocess
+import sys
+
 import pytest
 
-from wellhead.cloud.model.config import BrokerAddress, Config
+from wellhead.cloud.model.config import BrokerAddress, Config, HomeAssistant, Host
 from wellhead.cloud.model.errors import RefusedError
 
 
@@ -15,6 +18,21 @@ from wellhead.cloud.model.errors import RefusedError
         ('broker = "http://x"', "looks like mqtt://"),
         ("format = 2", "upgrade Wellhead"),
         ("port = ", "Invalid value"),
+        ("port = true", "`port` must be a whole number from 0"),
+        ("wait_ms = 5000.0", "`wait_ms` must be a whole number"),
+        ("plugins = [1]", "`plugins` must be a list of text"),
+        ("cluster = 2020-01-01", "`cluster` must be text"),
+        ("shards = 3", "`shards` must be text"),
+        ('shard = "3"', "did you mean `shards`"),
+        ('zone = "Mars/Olympus"', "must name a time zone"),
+        ("connections = {a = 1}", 'look like NAME = "text"'),
+        ("hosts = {a = 1}", "with the name in quotes"),
+        ('[hosts."a.b"]\nrat = 1', 'in .hosts."a.b". called `rat`; did you mean `rate`'),
+        ('[hosts."a.b"]\nrate = "1"', '`rate` in .hosts."a.b". must be a number'),
+        ('[hosts."a.b"]\nrate = nan', "`rate` must be above 0"),
+        ('[hosts."a.b"]\nquery = {k = 1}', "`query` in .* must be a table"),
+        ("home_assistant = true", "must be a section"),
+        ("[home_assistant]\nenabled = 1", "`enabled` in .home_assistant. must be true or false"),
     ],
 )
 def test_a_bad_setting_names_the_file_and_the_cause(text, cause):
@@ -43,6 +61,22 @@ def test_topics_are_judged_for_every_value_they_could_take(allowed, parts, cause
 def test_finished_topics_are_judged_again(topic):
     assert Config().allows_topic("live/küche")
     assert not Config().allows_topic(topic)
+
+
+def test_settings_become_their_fields():
+    text = b'shards = "0-1"\nplugins = ["a"]\n[hosts.h]\nrate = 5\n[home_assistant]'
+    assert Config.parse(text, "") == Config(
+        shards={0, 1}, plugins=("a",), hosts={"h": Host(rate=5)}, home_assistant=HomeAssistant()
+    )
+
+
+def test_a_pi_without_pydantic_can_enroll(tmp_path):
+    code = (
+        "import sys; sys.modules['pydantic'] = None\n"
+        "from wellhead.cloud.server.enrolment import DataFolder, enroll\n"
+        "print(enroll(DataFolder(sys.argv[1]), 'shed', {}, False).device)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True) == "shed\n"
 
 
 def test_a_brokers_password_is_read_and_never_shown():

@@ -9,8 +9,8 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ConfigDict, Field
 
-from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.api.access import Role, needs
+from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.streaming import event_stream
 from wellhead.cloud.api.web.pages import page_routes
 from wellhead.cloud.api.web.relay import Relay
@@ -26,12 +26,13 @@ class Code(BaseModel):
     text: Annotated[str, Field(min_length=1, max_length=500)]
 
 
-def web_routes(service: Service) -> APIRouter:
+def web_routes(context: Context) -> APIRouter:
+    service = context.service
     routes = APIRouter()
     aggregator = service.aggregator
     counters = aggregator.state.counters
     websocket = aggregator.config.broker_websocket
-    relay = Relay(partial(Link, service.broker, counters=counters), counters)
+    relay = Relay(partial(Link, context.broker, counters=counters), counters)
 
     def running() -> dict[str, Policy]:
         deployments = sorted(aggregator.state.deployments.items())

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from wellhead.cloud.model.errors import RefusedError, install_advice
-from wellhead.cloud.server.sockets import LOOPBACK, listen
+from wellhead.cloud.model.sockets import LOOPBACK, listen
 
 _STOP_S = 20
 

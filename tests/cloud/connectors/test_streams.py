@@ -89,7 +89,7 @@ def test_kill_9_in_a_burst_loses_and_doubles_nothing(plant, mosquitto):
 
 def test_the_embedded_broker_and_a_sparkplug_rebirth(live, plant):
     live.start('allow_topics = ["spBv1.0/"]')
-    port = live.running.service.broker.port
+    port = live.running.context.broker.port
     publish(port, "live/a/state", "old", retain=True)
     live.push(POLICY + 'stream s = mqtt("spBv1.0/g/NDATA/+")\nplc = s |> store')
     commands = plant.listen(port, "spBv1.0/g/NCMD/#")
@@ -105,7 +105,7 @@ def test_the_embedded_broker_and_a_sparkplug_rebirth(live, plant):
 def test_a_broker_that_does_not_know_mqtt_5(live, tmp_path_factory):
     with closing(Live(tmp_path_factory.mktemp("other"))) as other:
         other.start()
-        broker = other.running.service.broker
+        broker = other.running.context.broker
         live.start(f'broker = "{broker}"')
         live.push(POLICY)
         publish(broker.port, "live/a/state", 1)

@@ -11,12 +11,11 @@ def test_it_warns_only_while_the_devices_own_connection_is_up_and_counts_drops(t
     site = Site(tmp_path / "data")
     service = SimpleNamespace(
         aggregator=site.aggregator,
-        broker=BrokerAddress("127.0.0.1", 1),  # never dialled: the link is not run
         link=SimpleNamespace(connected=False),
         now=lambda: site.now,
         sender=str,
     )
-    blocks = BlockLink(service)
+    blocks = BlockLink(service, BrokerAddress("127.0.0.1", 1))  # never dialled
 
     def warnings_after(ms):
         site.wait(ms)

@@ -1,0 +1,23 @@
+"""What the routes need from the server."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO
+
+from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.control.tokens import Tokens
+from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.storage.history import History
+
+
+@dataclass(frozen=True)
+class Context:
+    service: Service
+    history: History
+    tokens: Tokens
+    broker: BrokerAddress
+    is_joined: bool  # whether another aggregator runs that broker
+    others: Callable[[], dict[str, list[int]]]  # the shards of the aggregators that share it
+    backup: Callable[[], IO[bytes]]  # a temporary file; it blocks
+    device_login: Callable[[str, bytes], dict[str, str]]  # from a device's name and key
+    viewer: dict[str, str] | None  # the browsers' login at the broker, under `--listen`

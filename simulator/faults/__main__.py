@@ -1,5 +1,6 @@
 """`python -m wellhead.simulator.faults COUNT [FIRST]`: runs seeds on every core."""
 
+import gc
 import os
 import sys
 from multiprocessing import Pool
@@ -15,11 +16,17 @@ def _problem(seed: int) -> str | None:
     return None
 
 
+def _prepare() -> None:
+    """A seed's garbage is small, and looking for it among all the modules is not."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 def main() -> None:
     count, first = [*map(int, sys.argv[1:]), 0][:2] if len(sys.argv) > 1 else (100, 0)
     failed = 0
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else None
-    with Pool(cores) as pool:
+    with Pool(cores, _prepare) as pool:
         for done, problem in enumerate(pool.imap(_problem, range(first, first + count)), 1):
             if problem:
                 failed += 1

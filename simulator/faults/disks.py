@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wellhead.cloud.aggregator.recovery import Disk
-from wellhead.cloud.model.rows import Outcome
+from wellhead.cloud.model.rows import Event, Outcome
 from wellhead.cloud.server.backup import write_backup
 from wellhead.cloud.server.restore import restore
 from wellhead.cloud.storage.folder import DataFolder
@@ -29,7 +29,7 @@ class Volume:
         self.folder = folder
         self.chance = chance
         self.full = False
-        self.changes = 0  # of the store's rows
+        self.latest: dict[tuple[str, str], list[Event]] = {}  # read since their rule last stored
         self.writes_left: int | None = None  # before the one at which the process dies
         self.synced = sqlite3.connect(":memory:")  # the store as of its last synced write
         self.history = _History(folder / "store.sqlite")
@@ -39,7 +39,7 @@ class Volume:
         """Opens the files anew. A power cut takes back what the store had not synced."""
         self.unmount()
         self.writes_left = None
-        self.changes += 1
+        self.latest.clear()
         path = self.folder / "store.sqlite"
         if lost_power and self.synced.execute("PRAGMA user_version").fetchone()[0]:
             with closing(sqlite3.connect(path)) as db:
@@ -111,7 +111,9 @@ class _Store(SqliteStore):
         self._volume = volume
 
     def write(self, outcomes: Sequence[Outcome]) -> None:
-        self._volume.changes += 1
+        for outcome in outcomes:
+            for chunk in outcome.chunks:
+                self._volume.latest.pop((chunk.rule.policy, chunk.rule.name), None)
         self._volume.write(lambda: SqliteStore.write(self, outcomes))
 
     def save(self, position: int, state: bytes) -> None:

@@ -50,7 +50,6 @@ class Plant:
         self._link_free_ms: dict[str, int] = {}
         self.unkeyed: set[str] = set()  # whose new device file is still on its way
         self.happened: set[str] = set()  # what gaps may be blamed on
-        self._latest: dict[tuple[str, str], tuple[int, list[Event]]] = {}
         self.cut_off: set[str] = set()  # whose messages vanish, with no notice
         self.machines: dict[str, Machine] = {}
         self.published: list[Message] = []
@@ -98,11 +97,9 @@ class Plant:
         self.start_aggregator()
 
     def latest(self, policy: str, rule: str) -> list[Event]:
-        changes, events = self._latest.get((policy, rule), (-1, []))
-        if changes != self.volume.changes:
-            events = self.history.latest(policy, rule)
-            self._latest[policy, rule] = self.volume.changes, events
-        return events
+        if (policy, rule) not in self.volume.latest:
+            self.volume.latest[policy, rule] = self.history.latest(policy, rule)
+        return self.volume.latest[policy, rule]
 
     def is_troubled(self, name: str) -> bool:
         """Whether anything holds up what the device says on its way to the store."""

@@ -1,6 +1,5 @@
 """What commands print: tables for people, JSON for programs, CSV for spreadsheets, and errors."""
 
-import csv
 import json
 import re
 import sys
@@ -8,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn, TextIO
 
-from wellhead.cloud.connectors.spreadsheet import csv_cell
+from wellhead.cloud.connectors.spreadsheet import csv_line
 
 Row = Mapping[str, Any]
 
@@ -123,6 +122,6 @@ def printable(text: str) -> str:
 
 def write_csv(rows: Iterable[Row], columns: Sequence[str], out: TextIO | None = None) -> None:
     """CSV in which no text can be taken for a formula."""
-    writer = csv.writer(out or sys.stdout, lineterminator="\n")
-    writer.writerow([csv_cell(name) for name in columns])
-    writer.writerows([csv_cell(row.get(name)) for name in columns] for row in rows)
+    out = out or sys.stdout
+    out.write(csv_line(columns))
+    out.writelines(csv_line(map(row.get, columns)) for row in rows)

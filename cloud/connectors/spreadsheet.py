@@ -1,25 +1,23 @@
-"""CSV in which no text can be taken for a formula."""
+"""CSV in which no text can be taken for a formula, whichever separator its reader expects."""
 
-import csv
-import io
 import json
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+_FORMULA = r"[=+\-@＝＋－＠]"
+_RISKY_START = re.compile(rf"[\t\n]|\s*{_FORMULA}")
+# A reader that separates by `;` or tabs sees our quotes in the middle of a cell and ignores them,
+# so for it a cell also begins after each of these within a text.
+_RISKY_BREAK = re.compile(rf'[;\t\n](?=(?:[^\S\t\n]|")*+{_FORMULA})')
+_NEEDS_QUOTES = re.compile(r'[,;\t\n"]')
 
 
-def csv_cell(value: object) -> str:
-    if value is None:
-        return ""
-    if not isinstance(value, str):
-        return json.dumps(value, ensure_ascii=False)
-    # With "\n" as the line ending, the csv module would leave a lone "\r" unquoted.
-    value = value.replace("\r\n", "\n").replace("\r", "\n")
-    risky = value.startswith(("\t", "\n")) or value.lstrip().startswith(_FORMULA_STARTS)
-    return "'" + value if risky else value
+def csv_line(values: Iterable[object]) -> str:
+    """Not by the csv module, which cannot be told to quote `;`."""
+    return ",".join(map(_cell, values)) + "\n"
 
 
 def csv_pages(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
@@ -30,12 +28,18 @@ def csv_pages(rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
             columns.update(dict.fromkeys(row))
             spool.write(json.dumps(row) + "\n")
         spool.seek(0)
-        yield _lines([columns or ("_rule", "ts")])
-        while page := [json.loads(line) for line in islice(spool, 1000)]:
-            yield _lines(map(row.get, columns) for row in page)
+        yield csv_line(columns or ("_rule", "ts"))
+        lines = (csv_line(map(json.loads(line).get, columns)) for line in spool)
+        while page := "".join(islice(lines, 1000)):
+            yield page
 
 
-def _lines(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(csv_cell, row) for row in rows)
-    return text.getvalue()
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        text = value.replace("\r\n", "\n").replace("\r", "\n")
+        text = "'" * bool(_RISKY_START.match(text)) + _RISKY_BREAK.sub(r"\g<0>'", text)
+    else:  # JSON can spell `;` another way, so a list or a record still reads back whole
+        text = _RISKY_BREAK.sub(r"\\u003b", json.dumps(value, ensure_ascii=False))
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,5 +1,6 @@
 import csv
 import io
+from itertools import product
 
 import pytest
 
@@ -12,8 +13,11 @@ from wellhead.cli import output
         ("=1+1", "'=1+1"),
         (" @SUM(A1)", "' @SUM(A1)"),
         ("-2+3", "'-2+3"),
-        ("\t=1", "'\t=1"),
-        ("a\r=1", "a\n=1"),
+        ("\t=1", "'\t'=1"),
+        ("a\r=1", "a\n'=1"),
+        ("ok;=1+1;", "ok;'=1+1;"),
+        ("a;b\tc\nd-e", "a;b\tc\nd-e"),
+        (["a;=1"], r'["a\u003b=1"]'),
         ('a,"b"', 'a,"b"'),
         (-2.5, "-2.5"),
         (True, "true"),
@@ -26,6 +30,18 @@ def test_no_text_in_csv_is_a_formula(value, cell):
     output.write_csv([{"=name": value, "n": 1}], ["=name", "n"], out)
     out.seek(0)
     assert list(csv.reader(out)) == [["'=name", "n"], [cell, "1"]]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_nor_is_any_for_a_reader_with_another_separator(separator):
+    texts = ["".join(letters) for letters in product(',;\t\n\r" a=', repeat=4)]
+    out = io.StringIO()
+    rows = [{"_rule": "r", "text": text, "list": [text]} for text in texts]
+    output.write_csv(rows, ["_rule", "text", "list", "a;=1"], out)
+    out.seek(0)
+    cells = [cell for row in csv.reader(out, delimiter=separator) for cell in row]
+    assert len(cells) > len(texts)
+    assert [cell for cell in cells if cell.lstrip().startswith("=")] == []
 
 
 def test_tables_show_markup_and_escape_codes_as_text(capsys):

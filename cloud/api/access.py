@@ -17,6 +17,7 @@ from wellhead.cloud.control.tokens import Caller, Role, Tokens
 
 __all__ = ["Caller", "Guard", "Role", "needs", "who"]
 
+MAX_HEAD_BYTES = 64 << 10
 MAX_BODY_BYTES = 1 << 20
 MAX_PUSH_BYTES = 32 << 20  # a policy comes with its `file` tables
 MAX_OPEN_BYTES = 4 << 10  # where no token is needed
@@ -61,6 +62,11 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
+        # The HTTP parser counts only a head that is still incomplete after a read.
+        if _head_bytes(scope) > MAX_HEAD_BYTES:
+            cause = f"the request's head is larger than {MAX_HEAD_BYTES >> 10} KiB"
+            refusal = JSONResponse({"error": cause}, 400, {"Connection": "close"})
+            return await refusal(scope, receive, send)
         headers, limit = Headers(scope=scope), MAX_OPEN_BYTES
         if scope["path"].startswith(("/api/", "/metrics")):
             scheme, _, token = headers.get("authorization", "").partition(" ")
@@ -104,6 +110,12 @@ class Guard:
             await send(message)
 
         return watch
+
+
+def _head_bytes(scope: Scope) -> int:
+    query = scope["query_string"]
+    line = len(f"{scope['method']}  HTTP/1.1\r\n") + len(scope["raw_path"] + query) + bool(query)
+    return line + sum(len(name + value) + len(": \r\n") for name, value in scope["headers"]) + 2
 
 
 def _limited(receive: Receive, announced: int, limit: int) -> Receive:

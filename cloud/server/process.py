@@ -11,7 +11,7 @@ from functools import partial
 import uvicorn
 
 from wellhead.cloud.aggregator.service import Service
-from wellhead.cloud.api.access import Caller, Role
+from wellhead.cloud.api.access import MAX_HEAD_BYTES, Caller, Role
 from wellhead.cloud.api.app import create_app
 from wellhead.cloud.api.context import Context
 from wellhead.cloud.connectors.link import Link
@@ -34,7 +34,6 @@ from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.views import fleet as views
 
 DEFAULT_PORT = 8470
-_MAX_HEAD_BYTES = 64 << 10
 _LOCK_WAIT_S = 3  # an `enroll` may be holding the folder for a moment
 _log = logging.getLogger("wellhead")
 
@@ -132,7 +131,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
                 lifespan="off",
                 ws="none",
                 http="h11",  # httptools, if it happens to be installed, takes headers of any size
-                h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
+                h11_max_incomplete_event_size=MAX_HEAD_BYTES,
                 server_header=False,
                 timeout_graceful_shutdown=2,
             )

@@ -66,6 +66,14 @@ def test_a_head_without_end_is_refused(capped):
     )
 
 
+@pytest.mark.parametrize("form", ["GET /healthz?%s HTTP/1.1", "GET /healthz HTTP/1.1\r\nX: %s"])
+@pytest.mark.parametrize(("over", "status"), [(0, b"200"), (1, b"400"), (30_000, b"400")])
+def test_a_head_that_comes_in_one_piece_has_the_same_limit(capped, form, over, status):
+    form += "\r\nHost: h\r\n\r\n"
+    head = form % ("x" * ((64 << 10) + over - len(form % "")))
+    assert exchange(capped, head.encode())[9:12] == status
+
+
 @pytest.mark.parametrize(
     ("method", "path", "body", "headers"),
     [

@@ -1,7 +1,6 @@
 """The main job: three presses on real recordings, an alarm, a visit, and detail on lease."""
 
 import json
-import os
 import sys
 import time
 from itertools import pairwise
@@ -120,12 +119,16 @@ def test_the_shop_floor(plant, recordings, micropython, request, broker, on_boar
     assert {topic for _, topic, _ in heard if topic.startswith("live/")} == {f"live/{FAILING}"}
     assert {event["device"] for event in visit} == {FAILING}
     steps_us = [round((b["ts"] - a["ts"]) * 1000) for a, b in pairwise(visit)]
-    counters = next(d["counters"] for d in plant.get("devices") if d["device"] == FAILING)
     assert len(visit) > 1000 and min(steps_us) == 100  # 10 kHz
     assert is_cut_from(visit, failing)
-    # The interpreter needs a third of a core for it. With less it falls behind, and must say so.
-    is_starved = on_board == FAILING and os.getloadavg()[0] > 3 * os.cpu_count()
-    assert max(steps_us) == 100 or (is_starved and counters.get("publish_stale")), counters
+    # A board that gets too little of a core skips samples, and must count each. Whether it keeps
+    # up is timed in tests/firmware, on an emulated clock.
+    skipped = sum(steps_us) // 100 - len(steps_us)
+    assert on_board == FAILING or skipped == 0
+    until(
+        lambda: plant.get(f"devices/{FAILING}")["counters"].get("publish_stale", 0) >= skipped,
+        f"the count of {skipped} skipped samples",
+    )
 
     # It also stops when the aggregator is killed, though nobody recalls it.
     second_visit = check_in(plant, FAILING)

@@ -163,7 +163,8 @@ def test_an_interlock_works_with_no_network_and_after_a_power_cut(heap):
     assert plant.values == [False, True, False, True, False]
     plant.agent.connect()
     plant.run(1000)
-    assert heap or plant.column("active") == [False, True, False]
+    # A board's outbox is in memory, so only what came after the cut arrives.
+    assert plant.column("active") == ([True, False] if heap else [False, True, False])
 
 
 def test_a_restart_does_not_bring_back_a_value_that_no_longer_holds():

@@ -60,7 +60,15 @@ COMMANDS = {
     "cluster": "cluster",
 }
 _GROUPS = ("cluster",)  # their modules define `app`, with commands of its own
-_AGGREGATOR_PACKAGES = ("amqtt", "cryptography", "fastapi", "pydantic", "starlette", "uvicorn")
+_AGGREGATOR_PACKAGES = (
+    "amqtt",
+    "cryptography",
+    "fastapi",
+    "pydantic",
+    "sse_starlette",
+    "starlette",
+    "uvicorn",
+)
 
 
 def build(names: list[str]) -> typer.Typer:

@@ -20,6 +20,7 @@ from wellhead.cloud.api.policies import draft_routes, policy_routes
 from wellhead.cloud.api.rows import row_routes
 from wellhead.cloud.api.shards import shard_routes
 from wellhead.cloud.api.tokens import token_routes
+from wellhead.cloud.api.web.pages import mount_pages
 from wellhead.cloud.api.web.routes import web_routes
 from wellhead.cloud.model.errors import (
     ConflictError,
@@ -69,6 +70,7 @@ def create_app(context: Context) -> FastAPI:
     app.include_router(metric_routes(context))
     app.include_router(operation_routes(context))
     app.include_router(web_routes(context))
+    mount_pages(app, context.service.aggregator.config.broker_websocket)
     return app
 
 

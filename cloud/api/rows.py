@@ -5,7 +5,7 @@ Reads stay off asyncio's few threads, all of which a slow database could otherwi
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Annotated, Any, Literal
@@ -18,7 +18,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from wellhead.cloud.api.access import Role, needs
 from wellhead.cloud.api.bodies import Milliseconds, micros
 from wellhead.cloud.api.context import Context
-from wellhead.cloud.api.streaming import event_stream
+from wellhead.cloud.api.streaming import EventStream, event
 from wellhead.cloud.connectors.spreadsheet import csv_pages
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
 from wellhead.cloud.model.rows import Event
@@ -30,7 +30,7 @@ Position = Annotated[int | None, Query(ge=0, lt=1 << 63)]
 Count = Annotated[int, Query(ge=0, le=100_000)]
 _ROWS_A_REPLY = 5000
 _ROWS_A_WRITE = 1000
-_RETRY_S = 1.0
+_PULSE_S = 0.5
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -134,7 +134,7 @@ def row_routes(context: Context) -> APIRouter:
         if after is None:
             after = await run_in_threadpool(history.start_of_last, policy, rule, last, device)
         end = await run_in_threadpool(history.end, policy, rule)
-        return event_stream(request, service, _follow(context, policy, rule, after, end, device))
+        return EventStream(request, service, _follow(context, policy, rule, after, end, device))
 
     @routes.get("/gaps", **needs(Role.VIEW))
     async def gaps(
@@ -167,13 +167,13 @@ def _pages(texts: Iterator[str]) -> Iterator[str]:
 
 async def _follow(
     context: Context, policy: str, rule: str, position: int, end: int, device: str | None
-) -> AsyncIterator[str]:
+) -> AsyncGenerator[str, None]:
     """Each client reads the store at its own pace, so a slow one misses nothing that is kept."""
     service, history = context.service, context.history
 
     def read(after: int) -> tuple[str, int]:
         numbered, reached = history.numbered_after(policy, rule, after, _ROWS_A_WRITE, device)
-        text = "".join(f"id: {n}\ndata: {_to_json(_row(rule, e))}\n\n" for n, e in numbered)
+        text = "".join(event(_to_json(_row(rule, e)), position=n) for n, e in numbered)
         if after < (expired := history.expired_through(policy, rule)):
             text, reached = _gap("rows have expired") + text, max(reached, expired)
         return text, reached
@@ -181,20 +181,24 @@ async def _follow(
     if position > end:
         position = end
         yield _gap("the store is older than this position")
-    yield f"id: {position}\n\n"  # so a client that is cut off before any row resumes from here
+    yield event(position=position)  # a client that is cut off before any row resumes from here
     while not service.stopping.is_set():
         more = service.next_rows()
         try:
             text, reached = await run_in_threadpool(read, position)
         except UnavailableError:  # a browser that is answered 503 never tries again
-            await asyncio.sleep(_RETRY_S)
+            await asyncio.sleep(_PULSE_S)
+            yield ""
             continue
         yield text
         if reached == position:
-            await more.wait()
+            while not more.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(more.wait(), _PULSE_S)
+                yield ""
             await asyncio.sleep(0.02)  # commits can come far faster than a reader needs
         position = reached
 
 
 def _gap(reason: str) -> str:
-    return f"event: gap\ndata: {_to_json({'reason': reason})}\n\n"
+    return event(_to_json({"reason": reason}), "gap")

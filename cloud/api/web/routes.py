@@ -11,8 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from wellhead.cloud.api.access import Role, needs
 from wellhead.cloud.api.context import Context
-from wellhead.cloud.api.streaming import event_stream
-from wellhead.cloud.api.web.pages import page_routes
+from wellhead.cloud.api.streaming import EventStream
 from wellhead.cloud.api.web.relay import Relay
 from wellhead.cloud.connectors.link import Link
 from wellhead.cloud.language import Policy
@@ -72,7 +71,7 @@ def web_routes(context: Context) -> APIRouter:
         filters = [topic["filter"] for topic in topics(device)]
         if not filters:
             raise RefusedError(f"no rule publishes the events of `{device}`")
-        return event_stream(request, service, relay.watch(filters))
+        return EventStream(request, service, relay.watch(filters))
 
     @routes.get("/api/templates", **needs(Role.VIEW))
     async def templates() -> Any:
@@ -90,5 +89,4 @@ def web_routes(context: Context) -> APIRouter:
             raise RefusedError(f"that text does not fit in a QR code: {error}") from None
         return ["".join(map(str, row)) for row in code.matrix]
 
-    routes.include_router(page_routes(websocket))
     return routes

@@ -33,11 +33,13 @@ def test_a_client_that_stops_reading_is_queued_nothing_and_gives_up_its_place(mo
 
         service = Some(stopping=asyncio.Event(), aggregator=Some(state=Some(counters=counters)))
         request = Some(app=Some(state=Some(streams=set())), state=Some(is_revoked=lambda: False))
-        response = streaming.event_stream(request, service, chunks())
-        serving = asyncio.create_task(response({}, asyncio.Future, send))
+        response = streaming.EventStream(request, service, chunks())
+        serving = asyncio.create_task(
+            response({"type": "http", "method": "GET"}, asyncio.Future, send)
+        )
         await stalled.wait()
         with pytest.raises(UnavailableError):
-            streaming.event_stream(request, service, chunks())
+            streaming.EventStream(request, service, chunks())
         await serving
         return request.app.state.streams
 

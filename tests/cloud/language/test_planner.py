@@ -6,6 +6,7 @@ import pytest
 
 from wellhead.cloud.language import PolicyError, compile_policy
 from wellhead.cloud.language.explanation import explain
+from wellhead.edge.engine.core import Engine
 
 TABLE = 'table t = file("t.csv") key id\n'
 
@@ -97,16 +98,32 @@ def test_private_refuses(rules):
 
 
 @pytest.mark.parametrize(
-    "rules",
+    ("rules", "fields"),
     [
-        "o = s |> set {lat: coarse(lat, 1)} |> store",
-        "o = s |> report when moved(lat, lon) > 5m |> map {d: distance(lat, lon, 0, 0)} |> store",
-        "o = s |> map {north: lat > 0, x: if lat > 5 then 1 else 2} |> store",
-        "o = s |> by all |> window 1s {n: count(lat), m: mean(v)} |> store",
-        "a = s\nwhile a.lat > 5 { o = s |> map {v} |> store }",
-        "o = s |> silent 1min |> store",
+        (
+            "o = s |> report when moved(lat, v) > 5m |> map {d: distance(lat, v, 0, 0)} |> store",
+            {"d", "device"},
+        ),
+        (
+            "o = s |> map {north: lat > 0, x: if lat > 5 then 1 else 2} |> store",
+            {"north", "x", "device"},
+        ),
+        (
+            "o = s |> by all |> window 1s {n: count(lat), m: mean(v)} |> store",
+            {"total 0", "total 1", "total 2"},
+        ),
+        ("a = s\nwhile a.lat > 5 { o = s |> map {v} |> store }", {"v", "device"}),
+        ("o = s |> silent 1min |> store", {"device"}),
     ],
 )
-def test_private_allows(rules):
+def test_private_allows(rules, fields):
     (sent, *_) = explain(compile_policy("private lat\n" + rules))["sent"]
-    assert "coarse" in rules or "lat" not in sent["fields"]
+    assert set(sent["fields"]) == {"ts", *fields}
+
+
+def test_a_private_field_leaves_only_after_the_device_has_made_it_coarse():
+    policy = compile_policy("private lat\no = s |> set {lat: coarse(lat, 0.5)} |> store")
+    sent = []
+    engine = Engine(policy.device_plan, lambda *_: lambda t, record: sent.append(record), {})
+    engine.event("s", 0, {"device": "a", "lat": 52.0123})
+    assert sent == [{"device": "a", "lat": 52.25}]

@@ -72,11 +72,10 @@ def _aggregators(named: list["Named"]) -> Iterator["Check"]:
 
 
 def _device(file: Path) -> Iterator["Check"]:
-    from wellhead.cloud.model.config import BrokerAddress
     from wellhead.cloud.server.checkup import Check, check_private
-    from wellhead.cloud.server.knocking import knock
     from wellhead.edge.flash.config import read_board_config
     from wellhead.edge.pi.config import read_config, read_identity, read_toml
+    from wellhead.edge.pi.knocking import knock
     from wellhead.edge.pi.table import ConfigError, Table
 
     try:
@@ -111,5 +110,5 @@ def _device(file: Path) -> Iterator["Check"]:
     if not is_board and not os.access(nearest, os.W_OK):
         advice = "set `state` in its file to a folder of yours"
         yield Check("fault", name, f"cannot keep its outbox in {config.state}", advice)
-    broker = BrokerAddress(config.host, config.port, config.tls, config.username, config.password)
-    yield knock(name, broker, config.ca)
+    text, cure = knock(config)
+    yield Check("fault" if cure else "ok", name, text, cure or "")

@@ -45,7 +45,7 @@ def enroll(
 ) -> None:
     """Give a new device its identity and its broker's address, as a TOML file."""
     from wellhead.cloud.client.naming import named
-    from wellhead.cloud.model.config import BrokerAddress
+    from wellhead.cloud.model.broker import BrokerAddress
     from wellhead.cloud.server import enrolment
     from wellhead.cloud.storage.files import write_private
 

@@ -43,7 +43,7 @@ def simulate(
     as_json: JsonOption = False,
 ) -> None:
     """Enroll a world's devices with a running aggregator, push its policy, and feed it."""
-    from wellhead.cloud.model.config import BrokerAddress
+    from wellhead.cloud.model.broker import BrokerAddress
     from wellhead.simulator.worlds.catalogue import find
     from wellhead.simulator.worlds.load import Load, usual_heartbeat_s
     from wellhead.simulator.worlds.spread_stage import SpreadStage

@@ -3,6 +3,7 @@
 import json
 
 from wellhead.protocol.platform import NARROW
+from wellhead.protocol.topics import is_barred
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def topic(parts: "list[str]", t: int, record: "dict[str, Any]") -> str:
 
 
 def _escaped(char: str) -> str:
-    # Brokers close the connection over a control character in a topic.
-    if char in "/+#%$" or char < " " or "\x7f" <= char <= "\x9f":
-        return "%" + hex(256 + ord(char))[3:].upper()
+    if char in "/+#%$" or (not " " <= char <= "~" and is_barred(char)):
+        codes = [ord(char)] if ord(char) < 256 else char.encode("utf-8", "surrogatepass")
+        return "".join(["%" + hex(256 + code)[3:].upper() for code in codes])
     return char

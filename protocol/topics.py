@@ -7,6 +7,15 @@ SHARDS = 64
 ALL_UP = "wellhead/up/+/+"
 ALL_BLOCKS = "wellhead/blocks/+"
 MAX_DEVICE_BYTES = 64
+MAX_LEVELS = 128  # EMQX's default. Mosquitto hangs up past 200.
+
+
+def is_barred(character: str) -> bool:
+    """Brokers hang up on a topic with a control character, a surrogate or a non-character."""
+    code = ord(character)
+    if code < 0xD800:
+        return code < 32 or 127 <= code < 160
+    return code < 0xE000 or 0xFDD0 <= code <= 0xFDEF or code & 0xFFFE == 0xFFFE
 
 
 def check_device(device: str) -> None:
@@ -14,7 +23,7 @@ def check_device(device: str) -> None:
     if not 0 < len(device.encode()) <= MAX_DEVICE_BYTES:
         raise ValueError(f"a device's name must be 1 to {MAX_DEVICE_BYTES} bytes long")
     for character in device:
-        if character in "/+#:" or ord(character) < 32 or 127 <= ord(character) < 160:
+        if character in "/+#:" or is_barred(character):
             raise ValueError("a device's name cannot hold " + repr(character))
 
 

@@ -37,12 +37,13 @@ class Publisher:
                 topic = rows.topic(output["topic"], t, record)
                 text = rows.to_json(t, record)
                 size_bytes = len(text.encode()) + len(topic)
-                allowed = self._config.allows_topic(topic)
             except (ValueError, TypeError):
                 self._counters["not published: a value cannot be written"] += 1
                 continue
             every_us = output.get("every_us")
-            if not allowed:
+            if refusal := self._config.limits.refusal(topic):
+                self._counters[f"not published: {refusal}"] += 1
+            elif not self._config.allows_topic(topic):
                 self._counters["not published: topic not allowed"] += 1
             elif not every_us:
                 messages.append((topic, text.encode()))

@@ -10,6 +10,7 @@ from wellhead.cloud.control.devices import Assignment
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.moment import Moment
 from wellhead.protocol.envelope import MAX_BYTES
+from wellhead.protocol.pieces import room_bytes
 from wellhead.protocol.plan import PlanError
 from wellhead.protocol.reader import Frame
 
@@ -88,10 +89,12 @@ class Rollout:
         message = self._downlink.seal(name, kind, now, **fields)
         limit = (last_seen.heartbeat or {}).get("limit")
         limit = limit if type(limit) is int else MAX_BYTES
-        if len(message[1]) > limit:
+        carried = room_bytes(message[0], self._config.limits.message_bytes)
+        if len(message[1]) > min(limit, carried):
+            who = "the device accepts" if limit < carried else "`max_message_bytes` leaves"
             session.unsendable[policy] = (
                 f"its plan and table rows take {len(message[1]):,} bytes, "
-                f"and the device accepts {limit:,}"
+                f"and {who} {min(limit, carried):,}"
             )
         else:
             self._downlink.messages.append(message)

@@ -134,8 +134,7 @@ class Service:
         async with asyncio.TaskGroup() as tasks:
             helpers = [tasks.create_task(task()) for task in self._tasks]
             await self._commit_until_stopped()
-            # If the broker goes away meanwhile, aiomqtt turns a cancellation into an MqttError,
-            # after which the link would reconnect for ever.
+            # A helper that fails just as it is cancelled takes that for a failure, and tries again.
             while [helper for helper in helpers if helper.cancel()]:
                 await asyncio.wait(helpers, timeout=0.2)
 

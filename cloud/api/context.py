@@ -6,7 +6,7 @@ from typing import IO
 
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.control.tokens import Tokens
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.storage.history import History
 
 

@@ -34,7 +34,7 @@ def fleet_routes(context: Context) -> APIRouter:
 
     def identity(device: str, key: bytes) -> dict[str, Any]:
         given = {"device": device, "key": key.hex(), "broker": str(context.broker)}
-        return given | context.device_login(device, key)
+        return given | aggregator.config.device_limits | context.device_login(device, key)
 
     @routes.get("/status", **needs(Role.VIEW))
     async def status(health: bool = True) -> Any:

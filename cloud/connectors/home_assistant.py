@@ -35,6 +35,7 @@ class Discovery:
         self._base = f"{topics.PREFIX}home/{site}"
         self._origin = {"name": "Wellhead", "sw_version": version("wellhead")}
         self.status_topic = f"{self._base}/status"
+        self.birth_topic = f"{prefix}/status"
         self.filters = [f"{prefix}/+/{self._node}/+/config", f"{self._base}/rows/+"]
 
     def wanted(self, newest: Iterable[Newest]) -> Retained:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from wellhead.cloud.aggregator.currency import marks
+from wellhead.cloud.model.broker import Limits
 from wellhead.cloud.model.rows import Chunk, Record, unpack
 from wellhead.protocol import rows, topics
 
 PREFIX = topics.PREFIX + "rows/"  # no policy can publish here, so none can pass for another
 MAX_RULE_ROWS = 60_000
 MAX_WAITING_BYTES = 16 << 20
-_MAX_TOPIC_BYTES = 1024
+_TOPIC_LIMITS = Limits(topic_bytes=1024)
 _CHUNK_OVERHEAD_BYTES = 300
 
 Message = tuple[str, bytes]
@@ -108,9 +109,7 @@ class RowQueue:
 def row_topic(policy: str, rule: str, key: Iterable[object]) -> str | None:
     levels = (rows.topic(["", "level", ""], 0, {"level": each}) for each in (policy, rule, *key))
     topic = PREFIX + "/".join(levels)
-    # Brokers close the connection over a character that Unicode leaves out.
-    barred = any(0xFDD0 <= ord(c) <= 0xFDEF or ord(c) & 0xFFFE == 0xFFFE for c in topic)
-    return None if barred or len(topic.encode()) > _MAX_TOPIC_BYTES else topic
+    return None if _TOPIC_LIMITS.refusal(topic) else topic
 
 
 def _weight(chunk: Chunk) -> int:

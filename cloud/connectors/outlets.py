@@ -2,24 +2,29 @@
 
 import asyncio
 import logging
+import math
 import sqlite3
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 from hashlib import sha256
-
-import aiomqtt
+from itertools import islice
 
 from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.currency import Currency
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.connectors.home_assistant import MAX_ENTITIES, Discovery, Newest, changes
-from wellhead.cloud.connectors.link import make_client, publish
+from wellhead.cloud.connectors.mqtt import Connection, MqttError
 from wellhead.cloud.connectors.mqtt_rows import RowQueue
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.connectors.packets import Publish
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.storage.history import History
 
 _RETRY_S = 1.0
 _PAUSE_S = 0.05
 _REFRESH_S = 0.25
+_ROWS_AT_ONCE = 500
+_ENTITIES_AT_ONCE = 50
+_ANNOUNCED_BYTES_A_S = 500_000
 _log = logging.getLogger("wellhead")
 
 
@@ -37,7 +42,8 @@ class Outlets:
         )
         self._has_rows = asyncio.Event()
         self._discovery = None
-        self._warned = False
+        self._held: dict[str, bytes] = {}  # retained at the broker
+        self._is_asked = self._warned = False
         if config.home_assistant and config.home_assistant.enabled:
             site = sha256(b"home assistant" + root_key).hexdigest()[:8]
             self._discovery = Discovery(config.home_assistant.prefix, site)
@@ -54,67 +60,64 @@ class Outlets:
             self._has_rows.set()
 
     async def _run(self) -> None:
-        while not self._service.stopping.is_set():
+        while True:
             # The main link reports a lost broker, and the next commit a failing store.
-            with suppress(aiomqtt.MqttError, sqlite3.Error):
+            with suppress(MqttError, sqlite3.Error):
                 await self._converse()
             await asyncio.sleep(_RETRY_S)
 
     async def _converse(self) -> None:
-        discovery = self._discovery
-        will = discovery and aiomqtt.Will(discovery.status_topic, b"offline", retain=True)
-        async with make_client(self._broker, will=will) as client:
-            held: dict[str, bytes] = {}
-            jobs = [self._send_rows(client), self._listen(client, held)]
-            jobs += [self._announce(client, discovery, held)] if discovery else []
+        discovery, self._held = self._discovery, {}
+        will = (discovery.status_topic, b"offline") if discovery else None
+        with closing(Connection(self._broker, self._hear)) as connection:
+            await connection.open(will=will)
+            jobs = [self._send_rows(connection), connection.until(lambda: False)]
+            jobs += [self._announce(connection, discovery)] if discovery else []
             tasks = [asyncio.create_task(job) for job in jobs]
             try:
                 await asyncio.gather(*tasks)
             finally:
                 for task in tasks:
                     task.cancel()
-                if discovery:  # a clean disconnection sends no will
-                    await client.publish(discovery.status_topic, b"offline", retain=True)
+                connection.publish([will] if will else [], retain=True)  # a clean end sends none
 
-    async def _send_rows(self, client: aiomqtt.Client) -> None:
-        clock = asyncio.get_running_loop().time
-        paid_until = 0.0
+    async def _send_rows(self, connection: Connection) -> None:
+        size = math.ceil(self._rate * _PAUSE_S)
         while await self._has_rows.wait():
-            while message := self._rows.take():
-                try:
-                    await publish(client, *message)
-                except aiomqtt.MqttError:
-                    self._counters["stored but not sent on MQTT: no broker"] += 1
-                    raise
-                paid_until = max(paid_until, clock() - _PAUSE_S) + 1 / self._rate
-                if paid_until - clock() > _PAUSE_S:
-                    await asyncio.sleep(paid_until - clock())
+            while batch := list(islice(iter(self._rows.take, None), min(size, _ROWS_AT_ONCE))):
+                due_s = time.monotonic() + len(batch) / self._rate
+                for reason, count in connection.publish(batch).items():
+                    self._counters[f"stored but not sent on MQTT: {reason}"] += count
+                await asyncio.sleep(due_s - time.monotonic())
             self._has_rows.clear()
 
-    async def _listen(self, client: aiomqtt.Client, held: dict[str, bytes]) -> None:
-        """Learn what an earlier run left on the broker. This also raises when the broker goes."""
-        async for message in client.messages:
-            if message.retain and message.payload:
-                held.setdefault(message.topic.value, message.payload)
+    def _hear(self, messages: list[Publish]) -> None:
+        for topic, payload, retained, _, _ in messages:
+            if self._discovery and topic == self._discovery.birth_topic:
+                self._is_asked |= payload == b"online" and not retained
+            elif retained and payload:  # what an earlier run left on the broker
+                self._held.setdefault(topic, payload)
 
-    async def _announce(
-        self, client: aiomqtt.Client, discovery: Discovery, held: dict[str, bytes]
-    ) -> None:
-        clock = asyncio.get_running_loop().time
-        await client.subscribe([(each, 0) for each in discovery.filters])
+    async def _announce(self, connection: Connection, discovery: Discovery) -> None:
+        await connection.subscribe(discovery.filters)
+        await connection.subscribe([discovery.birth_topic], optional=True)
         is_online = False
         while True:
-            started = clock()
+            started_s = time.monotonic()
             wanted = discovery.wanted(await self._newest())
-            spent_s = clock() - started
-            for topic, payload in changes(wanted, held):
-                await publish(client, topic, payload, retain=True)
-                if payload:
-                    held[topic] = payload
-                else:
-                    del held[topic]
+            spent_s = time.monotonic() - started_s
+            # When Home Assistant starts, a broker hands it all that is retained at once, and drops
+            # what overflows its queue. So it is told everything again, at a pace.
+            again, self._is_asked = self._held if self._is_asked else {}, False
+            todo = iter((again | dict(changes(wanted, self._held))).items())
+            while batch := list(islice(todo, _ENTITIES_AT_ONCE)):
+                for reason, count in connection.publish(batch, retain=True).items():
+                    self._counters[f"not sent to Home Assistant: {reason}"] += count
+                self._held.update(batch)
+                await asyncio.sleep(sum(len(text) for _, text in batch) / _ANNOUNCED_BYTES_A_S)
+            self._held = {topic: text for topic, text in self._held.items() if text}
             if not is_online:  # only now, or the last run's rows would pass for current ones
-                await publish(client, discovery.status_topic, b"online", retain=True)
+                connection.publish([(discovery.status_topic, b"online")], retain=True)
                 is_online = True
             if discovery.left_out and not self._warned:
                 _log.warning("Home Assistant is told of only the first %d fields.", MAX_ENTITIES)

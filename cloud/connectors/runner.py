@@ -18,7 +18,7 @@ from wellhead.cloud.connectors.streams import MqttStream
 from wellhead.cloud.connectors.tables import Tables
 from wellhead.cloud.connectors.webhooks import Webhook
 from wellhead.cloud.language import Policy
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.rows import Record
 

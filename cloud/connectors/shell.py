@@ -9,7 +9,7 @@ from wellhead.cloud.aggregator.outside.errors import SourceError
 from wellhead.cloud.aggregator.outside.source import SourceName
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.connectors.http import Http
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.moment import Moment
 

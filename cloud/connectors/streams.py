@@ -1,4 +1,8 @@
-"""Keeping an `mqtt` stream subscribed, through whatever the broker does."""
+"""Keeping an `mqtt` stream subscribed, through whatever the broker does.
+
+A message is acknowledged once it is on disk. Each stream has a session of its own, so overlapping
+filters never double a message, and a new stream gets the retained ones without the others.
+"""
 
 import asyncio
 import hmac
@@ -7,10 +11,11 @@ from contextlib import closing, suppress
 
 from wellhead.cloud.aggregator.outside import reach, sparkplug
 from wellhead.cloud.aggregator.outside.errors import SourceError, backoff_s
+from wellhead.cloud.aggregator.outside.messages import MAX_PAYLOAD_BYTES, Message
 from wellhead.cloud.aggregator.outside.source import Source, SourceName
+from wellhead.cloud.connectors.mqtt import Connection
 from wellhead.cloud.connectors.shell import Shell
-from wellhead.cloud.connectors.subscription import Subscription
-from wellhead.cloud.model.config import covers
+from wellhead.cloud.model.broker import covers
 
 _LONGEST_RETRY_S = 2
 _REBIRTH_S = 10
@@ -41,9 +46,8 @@ class MqttStream:
 
     async def end_session(self) -> None:
         """Or the broker would go on queueing for a stream that is gone."""
-        ending = Subscription(self._shell.broker, self._session, self._is_mqtt5, True)
-        with closing(ending), suppress(SourceError):
-            await ending.connect()
+        with closing(Connection(self._shell.broker)) as ending, suppress(SourceError):
+            await ending.open(self._session, is_mqtt5=self._is_mqtt5)
 
     async def _listen(self) -> None:
         shell, (policy, _, stream) = self._shell, self._name
@@ -51,30 +55,33 @@ class MqttStream:
         reach.check_filter(shell.config, wanted)
         if shell.config.allows_reading(wider := sparkplug.with_births(wanted)):
             wanted = wider
-        subscription = Subscription(shell.broker, self._session, self._is_mqtt5)
-        with closing(subscription):
+        with closing(Connection(shell.broker)) as connection:
             try:
-                has_session = await subscription.connect()
+                has_session = await connection.open(self._session, True, self._is_mqtt5)
             except SourceError:
-                if subscription.has_reached_broker and shell.config.broker:  # try the other version
+                if connection.has_reached_broker and shell.config.broker:  # try the other version
                     self._is_mqtt5 = not self._is_mqtt5
                     if not self._is_mqtt5:
                         return
                 raise
             if not has_session:
                 await shell.keep(shell.intake.begin_session, policy, stream)
-            await subscription.subscribe(wanted)
+            await connection.subscribe([wanted], qos=1)
             self._source.worked()
             self._failures = 0
             while True:
-                messages = await subscription.take()
+                messages = await connection.take()
                 if allowed := [
-                    message
-                    for message in messages
-                    if shell.config.allows_reading(message.topic) and covers(wanted, message.topic)
+                    Message(
+                        each.topic,
+                        each.payload if len(each.payload) <= MAX_PAYLOAD_BYTES else None,
+                        *each[2:],
+                    )
+                    for each in messages
+                    if shell.config.allows_reading(each.topic) and covers(wanted, each.topic)
                 ]:
                     await shell.keep(shell.intake.hear, policy, stream, allowed)
-                subscription.acknowledge(messages)
+                connection.acknowledge(messages)
                 self._ask_for_births()
 
     def _ask_for_births(self) -> None:

@@ -4,16 +4,18 @@ import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo
 
+from wellhead.cloud.model.broker import BrokerAddress, Limits, covers
 from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.model.shards import parse_shards
+from wellhead.protocol.pieces import LARGEST_LIMIT_BYTES, LEAST_LIMIT_BYTES
+from wellhead.protocol.topics import MAX_LEVELS
 
 FORMAT = 1
 _RESERVED_TOPICS = ("wellhead/", "$")
-_NOT_IN_TOPICS = re.compile(r"[+#\x00-\x1f\x7f-\x9f]")
 _HOST = re.compile(r"((?:\*\.)?[\w.\-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?")
 _HEADER = re.compile(r"[\w\-]+: [!-~]([ -~]*[!-~])?", re.ASCII)
 _WEBSOCKET = re.compile(r"wss?://([\w.\-]+|\[[0-9a-fA-F:.]+\])(:\d+)?(/[\w./\-]*)?", re.ASCII)
@@ -25,6 +27,11 @@ format = 1
 
 # Your own MQTT broker, in place of the embedded one.
 # broker = "mqtt://HOST:1883"
+
+# For a managed broker: the aggregator's certificate, and the largest message that it takes.
+# client_cert = "aggregator.crt"
+# client_key = "aggregator.key"
+# max_message_bytes = 131072
 
 # Policies may publish and read under `live/`, and under these prefixes.
 allow_topics = []
@@ -73,40 +80,6 @@ mqtt_rows = 1000
 
 
 @dataclass(frozen=True)
-class BrokerAddress:
-    host: str
-    port: int
-    tls: bool = False
-    username: str | None = None
-    password: str | None = field(default=None, repr=False)
-
-    @classmethod
-    def parse(cls, url: str) -> "BrokerAddress":
-        # The text may hold a password, so the error does not quote it.
-        wrong = RefusedError("a broker's address looks like mqtt://HOST:PORT or mqtts://HOST:PORT")
-        try:
-            parts = urlsplit(url if "://" in url else f"mqtt://{url}")
-            port = parts.port
-        except ValueError:
-            raise wrong from None
-        if parts.scheme not in ("mqtt", "mqtts") or not parts.hostname or parts.path.strip("/"):
-            raise wrong
-        tls = parts.scheme == "mqtts"
-        return cls(
-            parts.hostname,
-            port or (8883 if tls else 1883),
-            tls,
-            parts.username and unquote(parts.username),
-            parts.password and unquote(parts.password),
-        )
-
-    def __str__(self) -> str:
-        """Without the aggregator's own name and password."""
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
-
-
-@dataclass(frozen=True)
 class Host:
     """How one HTTP host is called."""
 
@@ -133,12 +106,12 @@ class HomeAssistant:
 
     def __post_init__(self) -> None:
         topic = self.prefix + "/"
-        if not self.prefix or _NOT_IN_TOPICS.search(topic) or topic.startswith(_RESERVED_TOPICS):
+        if not self.prefix or Limits().refusal(topic) or topic.startswith(_RESERVED_TOPICS):
             raise RefusedError('`prefix` must be a plain topic, such as "homeassistant"')
 
 
-def _up_to(most: int, default: int | None = None) -> Any:
-    return field(default=default, metadata={"ge": 0, "le": most})
+def _up_to(most: int, default: int | None = None, least: int = 0) -> Any:
+    return field(default=default, metadata={"ge": least, "le": most})
 
 
 @dataclass(frozen=True)
@@ -146,6 +119,12 @@ class Config:
     """Each field is a setting. Pydantic checks a file's names, types and ranges against them."""
 
     broker: str | None = field(default=None, repr=False)
+    broker_ca: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+    max_message_bytes: int | None = _up_to(1 << 28, least=LEAST_LIMIT_BYTES)
+    max_topic_bytes: int | None = _up_to(0xFFFF, least=128)
+    max_topic_levels: int = _up_to(MAX_LEVELS, MAX_LEVELS, least=5)
     broker_port: int | None = _up_to(65535)
     port: int | None = _up_to(65535)
     allow_topics: tuple[str, ...] = ()
@@ -167,6 +146,8 @@ class Config:
         """The forms of the values, whether they come from the file or the command line."""
         if self.broker is not None:
             BrokerAddress.parse(self.broker)
+        if self.client_key and not self.client_cert:
+            raise RefusedError("`client_key` needs `client_cert`")
         if self.broker_websocket is not None and not _WEBSOCKET.fullmatch(self.broker_websocket):
             raise RefusedError(
                 "`broker_websocket` looks like ws://HOST:PORT, with no user or password"
@@ -193,7 +174,7 @@ class Config:
                     "`*.example.com`, with no scheme or path"
                 )
         for prefix in self.allow_topics:
-            if _NOT_IN_TOPICS.search(prefix):
+            if prefix and Limits().refusal(prefix):
                 raise RefusedError(
                     f"the allowed topic {prefix!r} must be a plain prefix such as `plant/`, "
                     "with no wildcard"
@@ -226,6 +207,34 @@ class Config:
         in_hosts = any(host.headers or host.query for host in self.hosts.values())
         return in_hosts or any("@" in url or "password" in url for url in urls)
 
+    @property
+    def limits(self) -> Limits:
+        message_bytes = self.max_message_bytes or LARGEST_LIMIT_BYTES
+        return Limits(message_bytes, self.max_topic_bytes or 0xFFFF, self.max_topic_levels)
+
+    @property
+    def device_limits(self) -> dict[str, Any]:
+        """Those of the broker's limits that are set, as a device's file has them."""
+        names = "max_message_bytes", "max_topic_bytes"
+        return {name: value for name in names if (value := getattr(self, name))}
+
+    def reach(self, broker: BrokerAddress, folder: Path) -> BrokerAddress:
+        """The broker with these limits and certificates, whose paths start at `folder`."""
+        named = self.broker_ca, self.client_cert, self.client_key
+        ca, cert, key = (folder / path if path else None for path in named)
+        broker = replace(broker, ca=ca, client_cert=cert, client_key=key, limits=self.limits)
+        if ca or cert:
+            if not broker.tls:
+                raise RefusedError("`broker_ca` and `client_cert` need a `broker` with mqtts://")
+            try:
+                broker.tls_context()
+            except OSError as error:
+                raise RefusedError(
+                    f"cannot use {' or '.join(filter(None, named))} ({error}); each must be a PEM "
+                    "file, and the key must be the certificate's and have no passphrase"
+                ) from None
+        return broker
+
     def host(self, name: str, port: int) -> Host | None:
         """How to call a host, or None if it is not allowed."""
         # The entry that names it most exactly comes first.
@@ -247,8 +256,7 @@ class Config:
         return (
             topic.startswith(("live/", *self.allow_topics))
             and not topic.startswith(_RESERVED_TOPICS)
-            and not _NOT_IN_TOPICS.search(topic)
-            and 0 < len(topic.encode()) <= 0xFFFF
+            and not Limits().refusal(topic)
         )
 
     def topic_refusal(self, parts: Sequence[str]) -> str | None:
@@ -257,6 +265,8 @@ class Config:
         shown = "".join(f"{{{part}}}" if i % 2 else part for i, part in enumerate(parts))
         if start.startswith(_RESERVED_TOPICS):
             return f'the topic "{shown}" is reserved: no policy may publish there'
+        if refusal := self.limits.refusal("x".join(parts[::2])):
+            return f'cannot publish on "{shown}": {refusal}'
         if len(parts) > 1 and any(reserved.startswith(start) for reserved in _RESERVED_TOPICS):
             return f'the topic "{shown}" must start with fixed text, such as "live/"'
         if not start.startswith(("live/", *self.allow_topics)):
@@ -267,17 +277,6 @@ class Config:
                 f"`wellhead serve --allow-topic {prefix}` or `allow_topics` in wellhead.toml"
             )
         return None
-
-
-def covers(wide: str, narrow: str) -> bool:
-    """Whether one MQTT filter matches a topic, or every topic that another filter matches."""
-    allowed, wanted = wide.split("/"), narrow.split("/")
-    for index, level in enumerate(allowed):
-        if level == "#":
-            return True
-        if index == len(wanted) or wanted[index] == "#" or level not in ("+", wanted[index]):
-            return False
-    return len(allowed) == len(wanted)
 
 
 def _names_host(pattern: str, name: str, port: int) -> bool:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.connectors.link import Link
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.protocol import topics
 
 _LOOK_S = 0.5

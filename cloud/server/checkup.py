@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from wellhead.cloud.client.http import Client
-from wellhead.cloud.model.config import BrokerAddress, Config
+from wellhead.cloud.model.broker import BrokerAddress
+from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.server.logins import broker_folder

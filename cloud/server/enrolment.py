@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from wellhead.cloud.client.http import Client
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.errors import ConflictError, RefusedError, UnavailableError
 from wellhead.cloud.model.sockets import LOOPBACK
 from wellhead.cloud.server.logins import PEER, enrolled_fields
@@ -40,6 +40,8 @@ class Identity(NamedTuple):
     username: str | None = None  # these three are for the broker of `serve --listen`
     password: str | None = None
     ca: str | None = None
+    max_message_bytes: int | None = None
+    max_topic_bytes: int | None = None
 
     def as_toml(self) -> str:
         given = {name: value for name, value in self._asdict().items() if value is not None}
@@ -125,4 +127,5 @@ def _directly(folder: DataFolder, name: str, tags: dict[str, Any], replace: bool
         commit = aggregator.take_commit(now)
         assert commit is not None
         Disk(log, store).write(commit)
-    return Identity(name, key.hex(), **{"broker": str(broker)} | enrolled_fields(folder, name, key))
+    fields = config.device_limits | {"broker": str(broker)} | enrolled_fields(folder, name, key)
+    return Identity(name, key.hex(), **fields)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.storage.files import write_private
 from wellhead.cloud.storage.folder import DataFolder

@@ -17,7 +17,8 @@ from typing import TYPE_CHECKING
 import cbor2
 
 from wellhead.cloud.control.devices import masked_key
-from wellhead.cloud.model.config import BrokerAddress, Config
+from wellhead.cloud.model.broker import BrokerAddress
+from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import ConflictError, RefusedError
 from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.server.addresses import Listen, resolve

@@ -18,7 +18,8 @@ from wellhead.cloud.connectors.link import Link
 from wellhead.cloud.connectors.outlets import Outlets
 from wellhead.cloud.connectors.runner import Runner
 from wellhead.cloud.control.tokens import Tokens
-from wellhead.cloud.model.config import BrokerAddress, Config
+from wellhead.cloud.model.broker import BrokerAddress
+from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import ConflictError, RefusedError
 from wellhead.cloud.model.shards import ALL, parse_shards
 from wellhead.cloud.model.sockets import LOOPBACK, listen
@@ -90,6 +91,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
             )
         else:
             broker = BrokerAddress(LOOPBACK, folder.broker_port(config))
+        broker = config.reach(broker, folder.path)
         listener = stack.enter_context(_listen(options.host, config.port))
         aggregator, log, store = stack.enter_context(open_aggregator(folder, config))
         if not config.broker:

@@ -3,7 +3,7 @@
 from wellhead.edge.agent.payload import Payload
 from wellhead.protocol.rows import to_json
 from wellhead.protocol.rows import topic as fill_topic
-from wellhead.protocol.topics import PREFIX
+from wellhead.protocol.topics import MAX_LEVELS, PREFIX, is_barred
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,9 +18,12 @@ _PIECE_CHARACTERS = 250  # a busy board may have no longer stretch of heap free
 
 
 def allowed(topic: str) -> bool:
-    if topic.startswith(PREFIX) or topic[:1] in "$" or len(topic.encode()) > _MAX_TOPIC_BYTES:
+    if topic.startswith(PREFIX) or topic[:1] in "$":
         return False
-    return not any(c in "+#" or c < " " or "\x7f" <= c <= "\x9f" for c in topic)
+    for c in topic:
+        if c in "+#" or (not " " <= c <= "~" and is_barred(c)):
+            return False
+    return len(topic.encode()) <= _MAX_TOPIC_BYTES and topic.count("/") < MAX_LEVELS
 
 
 class _Output:

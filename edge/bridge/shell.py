@@ -117,7 +117,7 @@ class Shell:
                 hear = session.deliver if kind == "message" else session.broker
                 self._carry_out(name, hear(detail, now_ms))
         if its.link:
-            session.lose(sum(its.link.take_dropped().values()))
+            session.lose(sum(its.link.take_dropped().values()) + its.link.take_oversize())
         self._carry_out(name, session.read(its.port.take(), now_ms))
         if is_lost:
             self._detach(name, f"{name} has been unplugged")

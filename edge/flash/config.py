@@ -23,6 +23,11 @@ def identity(config: Config) -> dict[str, Any]:
     """Who the device is and where its broker is, as the board's shell takes it."""
     if config.tls and config.ca is None:
         raise ConfigError("a board has no certificates of its own, so mqtts needs `ca`")
+    if config.certificate or config.max_message_bytes < 16384 or config.max_topic_bytes < 1024:
+        raise ConfigError(
+            "a board on Wi-Fi cannot use `client_cert`, a `max_message_bytes` under 16384 or a "
+            '`max_topic_bytes` under 1024. With [link] via = "serial", the bridge does so for it'
+        )
     pem = re.search(r"-----BEGIN CERT.*?-----END CERTIFICATE-----", config.ca or "", re.DOTALL)
     return {
         "format": 1,
@@ -34,6 +39,8 @@ def identity(config: Config) -> dict[str, Any]:
         "username": config.username,
         "password": config.password,
         "link": {"via": "wifi"},
+        # What waits to be published may pass this by a few rows.
+        "publish_bytes": config.max_message_bytes // 2,
     }
 
 

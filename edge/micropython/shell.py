@@ -68,6 +68,9 @@ class Shell:
             free_bytes = _count_free
             heap_bytes = free_bytes() + gc.mem_alloc() - getattr(link, "held_bytes", 0)
         settings = Settings(config["device"], config["key"], heap_bytes, struct.calcsize("P"))
+        settings.publish_bytes = min(
+            settings.publish_bytes, config.get("publish_bytes", heap_bytes)
+        )
         self._measure_free = free_bytes
         self._free: Any = None, 0
         settings.free_bytes = self._free_bytes

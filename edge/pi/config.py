@@ -13,6 +13,7 @@ from wellhead.edge.agent.driver import Driver
 from wellhead.edge.pi import drivers
 from wellhead.edge.pi.table import ConfigError, Table, suggest
 from wellhead.protocol.envelope import KEY_BYTES
+from wellhead.protocol.pieces import LARGEST_LIMIT_BYTES, LEAST_LIMIT_BYTES
 from wellhead.protocol.topics import check_device
 
 FORMAT = 1
@@ -37,6 +38,9 @@ class Config:
     # What each driver's `make_output` takes, with `driver` and the limits.
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
     plugins: list[str] = field(default_factory=list)
+    certificate: tuple[str, str] | None = None  # the paths of a client certificate and its key
+    max_message_bytes: int = LARGEST_LIMIT_BYTES
+    max_topic_bytes: int = 0xFFFF
 
     def make_drivers(self) -> dict[str, Driver]:
         made = {}
@@ -101,6 +105,11 @@ def read_identity(top: Table) -> Config:
         state=state_folder(top.path, top.get("state", str)),
         outbox_bytes=None if megabytes is None else int(megabytes * (1 << 20)),
         folder=top.folder,
+        certificate=read_certificate(top, tls),
+        max_message_bytes=top.whole(
+            "max_message_bytes", LEAST_LIMIT_BYTES, 1 << 28, LARGEST_LIMIT_BYTES
+        ),
+        max_topic_bytes=top.whole("max_topic_bytes", 128, 0xFFFF, 0xFFFF),
     )
 
 
@@ -166,6 +175,23 @@ def read_ca(top: Table) -> str | None:
     except (OSError, ValueError, TypeError) as error:
         raise top.error(f"`ca` gives no certificate: {error}") from None
     return text
+
+
+def read_certificate(top: Table, tls: bool) -> tuple[str, str] | None:
+    cert, key = top.get("client_cert", str), top.get("client_key", str)
+    if cert is None and key is None:
+        return None
+    if cert is None or not tls:
+        raise top.error("a client certificate needs `client_cert`, and a `broker` with mqtts://")
+    paths = str(top.folder / cert), str(top.folder / (key or cert))
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(*paths, password=lambda: "")
+    except (OSError, ValueError) as error:
+        raise top.error(
+            f"cannot use `client_cert` and `client_key` ({error}); each must be a PEM file, and "
+            "the key must be the certificate's and have no passphrase"
+        ) from None
+    return paths
 
 
 def _module(name: str) -> Any:

@@ -13,6 +13,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
 from wellhead.edge.pi.config import Config
 from wellhead.protocol.envelope import MAX_BYTES
+from wellhead.protocol.pieces import fit
 
 _KEEPALIVE_S = 10
 _WAITING_MESSAGES = 64
@@ -21,26 +22,46 @@ _WAITING_MESSAGES = 64
 Event = tuple[str, str, Any]
 
 
+def make_client(
+    client_id: str,
+    username: str | None,
+    password: str | None,
+    tls: bool,
+    ca: str | None,
+    certificate: tuple[str, str] | None,
+) -> Client:
+    client = Client(CallbackAPIVersion.VERSION2, client_id)
+    if username is not None:
+        client.username_pw_set(username, password)
+    if tls:
+        context = ssl.create_default_context(cadata=ca)
+        if certificate:
+            context.load_cert_chain(*certificate, password=lambda: "")
+        client.tls_set_context(context)
+    return client
+
+
+def device_client(client_id: str, config: Config) -> Client:
+    login = config.username, config.password
+    return make_client(client_id, *login, config.tls, config.ca, config.certificate)
+
+
 class Link:
     """Serves the devices that listen on `topics`. `ring` is called when there is more to `take`."""
 
     def __init__(
         self, config: Config, topics: list[str], will: tuple[str, bytes], ring: Callable[[], None]
     ) -> None:
-        self._topics, self._ring = topics, ring
+        self._config, self._topics, self._ring = config, topics, ring
         self._lock = threading.Lock()
         self._events: list[Event] = []
         self._waiting: Counter[str] = Counter()
         self._dropped: Counter[str] = Counter()
         self._unsent: deque[tuple[MQTTMessageInfo, int]] = deque()
-        self._unsent_bytes = 0
+        self._unsent_bytes = self._oversize = 0
         self._closed = False
         self._subscribing: dict[int | None, str] = {}
-        client = self._client = Client(CallbackAPIVersion.VERSION2, f"wellhead-{config.device}")
-        if config.username is not None:
-            client.username_pw_set(config.username, config.password)
-        if config.tls:
-            client.tls_set_context(ssl.create_default_context(cadata=config.ca))
+        client = self._client = device_client(f"wellhead-{config.device}", config)
         client.will_set(*will)
         client.reconnect_delay_set(1, 5)
         client.on_connect = self._connected
@@ -103,12 +124,23 @@ class Link:
             dropped, self._dropped = self._dropped, Counter()
         return dropped
 
+    def take_oversize(self) -> int:
+        """How many rows or messages were left out because the broker would hang up on them."""
+        count, self._oversize = self._oversize, 0
+        return count
+
     def publish(self, topic: str, payload: bytes) -> bool:
-        sending = self._client.publish(topic, payload)
-        if sending.rc != MQTTErrorCode.MQTT_ERR_SUCCESS:
-            return False
-        self._unsent.append((sending, len(payload)))
-        self._unsent_bytes += len(payload)
+        """False if there is no connection."""
+        is_short = len(topic.encode()) <= self._config.max_topic_bytes
+        for piece in fit(topic, payload, self._config.max_message_bytes) if is_short else [None]:
+            if piece is None:
+                self._oversize += 1
+                continue
+            sending = self._client.publish(topic, piece)
+            if sending.rc != MQTTErrorCode.MQTT_ERR_SUCCESS:
+                return False
+            self._unsent.append((sending, len(piece)))
+            self._unsent_bytes += len(piece)
         return True
 
     def unsent_bytes(self) -> int:

@@ -67,7 +67,10 @@ class Shell:
                 continue
             self._started.append(device)
             login = config.host, config.port, config.tls, config.ca, config.username
-            logins.setdefault((login, config.password), []).append((config, device))
+            limits = config.max_message_bytes, config.max_topic_bytes
+            logins.setdefault((login, config.password, config.certificate, limits), []).append(
+                (config, device)
+            )
         for group in logins.values():
             # A connection has one will. The others are missed when their heartbeats are.
             config, first = group[0]
@@ -168,6 +171,8 @@ class Shell:
             if changes := device.unsaved():
                 self._savers.submit(device.save, changes)
             device.send(link.publish)
+            if oversize := link.take_oversize():
+                device.agent.count("publish_oversize", oversize)
 
     def _finish(self) -> None:
         for outputs in self._outputs:

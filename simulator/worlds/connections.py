@@ -12,11 +12,11 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
 
 _KEEPALIVE_S = 60
-_TOPICS_A_REQUEST = 100
+_TOPICS_A_REQUEST = 8  # a managed broker may take no more
 _MAX_UNSENT = 20_000  # messages; devices send their frames again
 _READS_A_TURN = 200
 _RETRY_S = 1.0

@@ -13,7 +13,7 @@ from typing import Any
 
 from wellhead.cloud.client.group import or_none
 from wellhead.cloud.client.http import Client
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.errors import UnavailableError
 from wellhead.edge.agent.settings import Settings
 from wellhead.protocol import topics

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from wellhead.cloud.client import merging
 from wellhead.cloud.client.group import Group
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.simulator.worlds.live_stage import LiveStage
 from wellhead.simulator.worlds.script import Record

@@ -23,8 +23,8 @@ def board_file(folder, link, rate=100):
 
 @pytest.mark.parametrize("link", [SERIAL, WIFI, '[link]\nvia = "wifi"\n'])
 def test_doctor_reads_a_boards_file_as_flash_does(tmp_path, monkeypatch, link):
-    knocked = checkup.Check("ok", "shed", "the broker answers")
-    monkeypatch.setattr("wellhead.cloud.server.knocking.knock", lambda *_: knocked)
+    knocked = "the broker answers", None
+    monkeypatch.setattr("wellhead.edge.pi.knocking.knock", lambda *_: knocked)
     checks = list(doctor._device(board_file(tmp_path, link)))
     assert {each.result for each in checks} == {"ok"}
     assert "streams light" in [each.text for each in checks]

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from wellhead.cloud.model.config import BrokerAddress, Config, HomeAssistant, Host
+from wellhead.cloud.model.broker import BrokerAddress
+from wellhead.cloud.model.config import Config, HomeAssistant, Host
 from wellhead.cloud.model.errors import RefusedError
 
 

@@ -48,6 +48,8 @@ def allowed_host(config: Config, name: str, port: int) -> Host:
 
 
 def check_filter(config: Config, wanted: str) -> None:
+    if refusal := config.limits.refusal(wanted, is_filter=True):
+        raise SourceError(f'cannot read "{wanted}": {refusal}')
     if config.allows_reading(wanted):
         return
     if wanted.startswith(("wellhead/", "$")):

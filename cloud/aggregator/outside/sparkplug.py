@@ -10,7 +10,7 @@ from wellhead.cloud.aggregator.outside.sparkplug_payload import (
     read_payload,
     value_of,
 )
-from wellhead.cloud.model.config import covers
+from wellhead.cloud.model.broker import covers
 from wellhead.cloud.model.rows import Record
 
 NAMESPACE = "spBv1.0/"

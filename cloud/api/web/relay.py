@@ -52,12 +52,7 @@ class _Feed:
     def __init__(self, connect: Connect, filters: Sequence[str]) -> None:
         self.viewers: set[_Viewer] = set()
         self.connected = False
-        self._task = asyncio.create_task(connect(filters, self._receive, self._connection).run())
-
-    def close(self) -> None:
-        # If the broker goes away meanwhile, aiomqtt swallows a cancellation.
-        if self._task.cancel():
-            asyncio.get_running_loop().call_later(0.2, self.close)
+        self.task = asyncio.create_task(connect(filters, self._receive, self._connection).run())
 
     def _receive(self, topic: str, payload: bytes) -> None:
         # Anyone may have published this: as a JSON string, it cannot pose as an event.
@@ -95,7 +90,7 @@ class Relay:
         finally:
             feed.viewers.remove(viewer)
             if not feed.viewers:
-                self._feeds.pop(key).close()
+                self._feeds.pop(key).task.cancel()
 
 
 def _event(kind: str, data: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """`mqtt`: what other devices publish on a local broker, and commands to them."""
 
 import json
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
 
 from wellhead.edge.agent.publisher import allowed
-from wellhead.edge.pi.config import read_broker, read_ca
+from wellhead.edge.pi.config import read_broker, read_ca, read_certificate
 from wellhead.edge.pi.courier import Courier
 from wellhead.edge.pi.feed import Feed, Run, monotonic_us
+from wellhead.edge.pi.link import make_client
 from wellhead.edge.pi.table import Table
 
 _LARGEST_BYTES = 64 << 10
@@ -23,7 +22,9 @@ _KEEPALIVE_S = 10
 
 def _connection(table: Table) -> dict[str, Any]:
     options = {key: table.get(key, str) for key in ("username", "password")}
-    return options | {"broker": read_broker(table), "ca": read_ca(table)}
+    broker = read_broker(table)
+    certificate = read_certificate(table, broker[2])
+    return options | {"broker": broker, "ca": read_ca(table), "certificate": certificate}
 
 
 def prepare(table: Table, scratch: Path) -> dict[str, Any]:
@@ -45,11 +46,8 @@ def make(options: dict[str, Any]) -> Feed:
 @contextmanager
 def _connected(options: dict[str, Any]) -> Iterator[Client]:
     host, port, tls = options["broker"]
-    client = Client(CallbackAPIVersion.VERSION2)
-    if options["username"] is not None:
-        client.username_pw_set(options["username"], options["password"])
-    if tls:
-        client.tls_set_context(ssl.create_default_context(cadata=options["ca"]))
+    login = options["username"], options["password"]
+    client = make_client("", *login, tls, options["ca"], options["certificate"])
     try:
         client.connect(host, port, _KEEPALIVE_S)
     except OSError as error:

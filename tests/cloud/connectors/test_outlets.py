@@ -44,9 +44,10 @@ def test_an_alarm_does_not_wait_behind_a_signal_and_drops_are_counted(monkeypatc
         (["a/#", 7.0, None], "wellhead/rows/p/r/a%2F%23/7/null"),
         ([], "wellhead/rows/p/r"),
         (["x" * 70_000], None),
-        (["\uffff"], None),
+        (["\uffff\x85"], "wellhead/rows/p/r/%EF%BF%BF%85"),
+        ([1] * 200, None),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_key_stays_in_its_level_of_the_topic(key, topic):
     assert mqtt_rows.row_topic("p", "r", key) == topic

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from tests.cloud.aggregator.site import Site
-from wellhead.cloud.model.config import BrokerAddress
+from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.server.blocks import BlockLink
 
 

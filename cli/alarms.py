@@ -77,7 +77,7 @@ def _figures(group: "Group", **params: Any) -> dict[str, Any]:
         return dict(*from_each_store(group, "alarms", "figures", **params))
     parts = from_each_store(group, "alarms", "figures", raises=True, **params)
     raises = (each for part in parts for each in part["raises"])
-    return flood.figures(raises, parts[0]["since"] * 1000, parts[0]["until"] * 1000)
+    return dict(flood.figures(raises, parts[0]["since"] * 1000, parts[0]["until"] * 1000))
 
 
 def ack(

@@ -6,7 +6,7 @@ from wellhead.cloud.aggregator.alarms import alarm_id
 from wellhead.cloud.aggregator.desired import presence
 from wellhead.cloud.control.devices import Device
 from wellhead.cloud.language.expressions import latest_id
-from wellhead.cloud.model.rows import Event, Record
+from wellhead.cloud.model.rows import Record
 from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.cloud.runtime.lineage import Lineage, Lineages
 from wellhead.cloud.runtime.queries import Evaluate, evaluator
@@ -21,7 +21,6 @@ _PLAIN = ("const", "field", "tag", "param", "table", "of")
 _DEPTH = 4  # of lookups of other devices' lookups
 _LAG_US = 15_000_000
 _GONE = "rule gone: the policy has no such rule now"
-_REKEYED = "rule gone: the rule has another key now"
 
 
 class Currency:
@@ -60,26 +59,6 @@ class Currency:
                     f"{MISSING}: the device has yet to confirm it" if is_unsure else None
                 )
         return self._of_row(runtime, lineages, "=" + rule, lineages.of_rule[rule], t, record)
-
-    def doubts(self, policy: str, rule: str, events: list[Event]) -> list[str | None]:
-        """For all of a rule's latest rows, among which may be those of a key that it once had."""
-        deployment = self._state.deployments.get(policy)
-        outputs = (
-            deployment.policy.aggregator_plan["outputs"] if deployment and deployment.policy else ()
-        )
-        key = next((o["key"] for o in outputs if (o["kind"], o["rule"]) == ("store", rule)), None)
-        if key is None:
-            return [self.doubt(policy, rule, *event) for event in events]
-        keys = [repr([record.get(field) for field in key]) for _, record in events]
-        newest: dict[str, int] = {}
-        for found, (t, _) in zip(keys, events, strict=True):
-            newest[found] = max(t, newest.get(found, t))
-        return [
-            _REKEYED
-            if t < newest[found] or not record.keys() >= set(key)
-            else self.doubt(policy, rule, t, record)
-            for found, (t, record) in zip(keys, events, strict=True)
-        ]
 
     def of_flow(self, runtime: PolicyRuntime, flow: str, t: int, record: Record) -> str | None:
         """The same for the latest event of a stream or a rule, as a query reads it."""

@@ -6,17 +6,18 @@ from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request
-from fastapi.responses import JSONResponse
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from wellhead.cloud.aggregator.alarms import AlarmRule, is_raise
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body, Milliseconds
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.replies import Json, router, to_json
 from wellhead.cloud.api.rows import check_stored
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.views import fleet as views
 from wellhead.cloud.views import flood
+from wellhead.cloud.views.alarms import AlarmView, alarm_view, alarm_views
 
 Note = Annotated[str, Field(max_length=500)] | None
 _DAY_US = 86_400_000_000
@@ -33,26 +34,32 @@ class Shelving(Body):
     note: Note = None
 
 
+class Raises(TypedDict):
+    since: int
+    until: int
+    raises: list[flood.Raise]
+
+
 def alarm_routes(context: Context) -> APIRouter:
     service = context.service
-    routes = APIRouter(prefix="/alarms", tags=["alarms"])
+    routes = router("alarms", "/alarms")
     aggregator, history = service.aggregator, context.history
-    board, operations = aggregator.state.alarm_list, aggregator.commands
+    alarm_list, commands = aggregator.state.alarm_list, aggregator.commands
 
-    def shown(alarm: str) -> Any:
-        if alarm not in board.alarms:
+    def shown(alarm: str) -> AlarmView:
+        if alarm not in alarm_list.alarms:
             raise RefusedError("the alarm's rule or device has just been removed")
-        return JSONResponse(views.alarm(aggregator, alarm, service.now().us))
+        return alarm_view(aggregator, alarm, service.now().us)
 
-    @routes.get("", **needs(Role.VIEW))
+    @routes.get("", response_model=list[AlarmView], **needs(Role.VIEW))
     async def alarms(policy: str | None = None, all: bool = False, stale: bool = False) -> Any:
         """Those that are active, unacknowledged or shelved, the most pressing first.
 
         `stale` adds those that were normal and are not known now; `all` adds every normal one.
         """
-        return JSONResponse(views.alarms(aggregator, service.now().us, policy, all, stale))
+        return alarm_views(aggregator, service.now().us, policy, all, stale)
 
-    @routes.get("/figures", **needs(Role.VIEW))
+    @routes.get("/figures", response_model=flood.Figures | Raises, **needs(Role.VIEW))
     async def figures(
         policy: str | None = None,
         rule: str | None = None,
@@ -69,14 +76,14 @@ def alarm_routes(context: Context) -> APIRouter:
                 [aggregator.deployment(policy)] if policy else aggregator.state.deployments.values()
             )
             names = [each.name for each in found if not each.removed]
-            counted = [(name, *each) for name in names for each in board.rules(name).items()]
+            counted = [(name, *each) for name in names for each in alarm_list.rules(name).items()]
         elif policy is None:
             raise RefusedError("`rule` needs `policy`")
         else:
             await check_stored(context, policy, rule)
             key = await asyncio.to_thread(history.key, policy, rule)
             other = AlarmRule(tuple(key), follows=False)
-            counted = [(policy, rule, board.rules(policy).get(rule, other))]
+            counted = [(policy, rule, alarm_list.rules(policy).get(rule, other))]
         until_us = service.now().us if until is None else round(until * 1000)
         since_us = until_us - _DAY_US if since is None else round(since * 1000)
         if since_us >= until_us:
@@ -93,40 +100,37 @@ def alarm_routes(context: Context) -> APIRouter:
                         active.update([repr(key)] * kind.follows)
                         yield t, name, stored, key
 
-        def listed() -> JSONResponse:
-            found = list(islice(raised(), _MOST_RAISES + 1))
-            if len(found) > _MOST_RAISES:
-                raise RefusedError(
-                    f"there are over {_MOST_RAISES:,} raises; ask for a shorter time"
-                )
-            span = {"since": since_us // 1000, "until": until_us // 1000}
-            return JSONResponse(span | {"raises": found})
-
-        if raises:
-            return await asyncio.to_thread(listed)
-        return JSONResponse(await asyncio.to_thread(flood.figures, raised(), since_us, until_us))
+        if not raises:
+            return await asyncio.to_thread(flood.figures, raised(), since_us, until_us)
+        # As text, which the collector need not walk.
+        listed = await asyncio.to_thread(list, map(to_json, islice(raised(), _MOST_RAISES + 1)))
+        if len(listed) > _MOST_RAISES:
+            raise RefusedError(f"there are over {_MOST_RAISES:,} raises; ask for a shorter time")
+        return {"since": since_us // 1000, "until": until_us // 1000, "raises": map(Json, listed)}
 
     @routes.post("/{alarm}/acknowledge", **needs(Role.OPERATE))
-    async def acknowledge(alarm: str, request: Request, body: Acknowledgement | None = None) -> Any:
+    async def acknowledge(
+        alarm: str, request: Request, body: Acknowledgement | None = None
+    ) -> AlarmView:
         """Say that it has been seen. With `raised_at`, a later raise is refused with 409."""
         raised_at, note = (body.raised_at, body.note or "") if body else (None, "")
         await service.change(
-            lambda now: operations.acknowledge(alarm, raised_at, note, who(request), now)
+            lambda now: commands.acknowledge(alarm, raised_at, note, who(request), now)
         )
         return shown(alarm)
 
     @routes.post("/{alarm}/shelve", **needs(Role.OPERATE))
-    async def shelve(alarm: str, body: Shelving, request: Request) -> Any:
+    async def shelve(alarm: str, body: Shelving, request: Request) -> AlarmView:
         """Set it aside for a time. It goes on being stored, and returns by itself."""
         await service.change(
-            lambda now: operations.shelve(alarm, body.seconds, body.note or "", who(request), now)
+            lambda now: commands.shelve(alarm, body.seconds, body.note or "", who(request), now)
         )
         return shown(alarm)
 
     @routes.delete("/{alarm}/shelve", **needs(Role.OPERATE))
-    async def unshelve(alarm: str, request: Request) -> Any:
+    async def unshelve(alarm: str, request: Request) -> AlarmView:
         """Bring it back before its time."""
-        await service.change(lambda now: operations.unshelve(alarm, who(request), now))
+        await service.change(lambda now: commands.unshelve(alarm, who(request), now))
         return shown(alarm)
 
     return routes

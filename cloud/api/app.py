@@ -1,5 +1,6 @@
 """The HTTP API: the application, and its errors."""
 
+import asyncio
 from importlib.metadata import version
 from typing import Any
 
@@ -35,6 +36,11 @@ _STATUS = {UnknownNameError: 404, ConflictError: 409, UnavailableError: 503}
 
 class Refusal(BaseModel):
     error: str
+    files: list[str] = []  # those that a push lacks
+
+
+class Readiness(BaseModel):
+    status: str
 
 
 def create_app(context: Context) -> FastAPI:
@@ -46,12 +52,12 @@ def create_app(context: Context) -> FastAPI:
         openapi_url=None,
         responses={"4XX": {"model": Refusal}, 503: {"model": Refusal}},
     )
-    app.state.streams = set()
+    app.state.streams, app.state.pacer = set(), context.pacer
     app.add_middleware(Guard, tokens=context.tokens)
     for kind in (RefusedError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refusal)
 
-    @app.get("/healthz")
+    @app.get("/healthz", response_model=Readiness, responses={503: {"model": Readiness}})
     async def health() -> JSONResponse:
         """200 once the aggregator has recovered, can write, and has reached its broker."""
         problem = context.service.problem()
@@ -59,9 +65,9 @@ def create_app(context: Context) -> FastAPI:
 
     @app.get("/openapi.json", include_in_schema=False)  # where tools look; it holds no data
     @app.get("/api/openapi.json", **needs(Role.VIEW))
-    async def openapi() -> Any:
+    async def openapi() -> dict[str, Any]:
         """This document. `x-role` is the least role that may call a route."""
-        return app.openapi()
+        return await asyncio.to_thread(app.openapi)
 
     for routes in fleet_routes, policy_routes, draft_routes, row_routes, alarm_routes:
         app.include_router(routes(context), prefix="/api")

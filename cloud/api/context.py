@@ -1,12 +1,13 @@
 """What the routes need from the server."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO
 
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.control.tokens import Tokens
 from wellhead.cloud.model.broker import BrokerAddress
+from wellhead.cloud.model.pacing import Pacer
 from wellhead.cloud.storage.history import History
 
 
@@ -21,3 +22,4 @@ class Context:
     backup: Callable[[], IO[bytes]]  # a temporary file; it blocks
     device_login: Callable[[str, bytes], dict[str, str]]  # from a device's name and key
     viewer: dict[str, str] | None  # the browsers' login at the broker, under `--listen`
+    pacer: Pacer = field(default_factory=Pacer)

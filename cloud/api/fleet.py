@@ -2,17 +2,20 @@
 
 import asyncio
 import json
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from fastapi import APIRouter, Query, Request
-from fastapi.responses import JSONResponse
 from pydantic import Field
+from typing_extensions import TypedDict
 
+from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.replies import router
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.devices import DeviceView, device_view, device_views
+from wellhead.cloud.views.health import Troubled, fleet_health
 
 _ANY_JSON = {"required": True, "content": {"application/json": {"schema": {}}}}
 
@@ -27,9 +30,23 @@ class Tags(Body):
     tags: dict[str, Any]
 
 
+class Tagged(schemas.Named):
+    tags: dict[str, Any]
+
+
+class Status(TypedDict):
+    status: str
+    broker: str
+    warnings: list[str]
+    position: int
+    counters: dict[str, int]
+    devices: NotRequired[dict[str, int]]
+    health: NotRequired[dict[str, Troubled]]
+
+
 def fleet_routes(context: Context) -> APIRouter:
     service = context.service
-    routes = APIRouter(tags=["fleet"])
+    routes = router("fleet")
     aggregator = service.aggregator
 
     def identity(device: str, key: bytes) -> dict[str, Any]:
@@ -37,29 +54,35 @@ def fleet_routes(context: Context) -> APIRouter:
         return given | aggregator.config.device_limits | context.device_login(device, key)
 
     @routes.get("/status", **needs(Role.VIEW))
-    async def status(health: bool = True) -> Any:
+    async def status(health: bool = True) -> Status:
         """The broker, the log's position, and counts of what was refused or dropped.
 
         `health=false` leaves out the summary of the devices, which looks at each of them.
         """
-        return {
+        found: Status = {
             "status": service.problem() or "ok",
             "broker": str(context.broker),
             "warnings": service.warnings(),
-            **(views.status if health else views.counters)(aggregator),
+            "position": aggregator.state.position,
+            "counters": dict(sorted(aggregator.state.counters.items())),
         }
+        if health:
+            [(found["devices"], found["health"])] = await context.pacer.all(
+                fleet_health(aggregator)
+            )
+        return found
 
-    @routes.get("/devices", **needs(Role.VIEW))
+    @routes.get("/devices", response_model=list[DeviceView], **needs(Role.VIEW))
     async def devices() -> Any:
         """Every enrolled device: desired against running."""
-        return JSONResponse(views.devices(aggregator))
+        return device_views(aggregator)
 
     @routes.get("/devices/{device}", **needs(Role.VIEW))
-    async def show(device: str) -> Any:
+    async def show(device: str) -> DeviceView:
         """One device."""
-        return JSONResponse(views.device(aggregator, aggregator.state.device(device)))
+        return device_view(aggregator, aggregator.state.device(device))
 
-    @routes.post("/devices", status_code=201, **needs(Role.ADMIN))
+    @routes.post("/devices", status_code=201, response_model=schemas.Identity, **needs(Role.ADMIN))
     async def enroll(body: Enrolment, request: Request) -> Any:
         """Enroll a device. Its key is given out only here."""
         key = await service.change(
@@ -68,13 +91,13 @@ def fleet_routes(context: Context) -> APIRouter:
         return identity(body.device, key)
 
     @routes.delete("/devices/{device}", **needs(Role.ADMIN))
-    async def unenroll(device: str, request: Request) -> Any:
+    async def unenroll(device: str, request: Request) -> schemas.Named:
         """Forget a device and its key. Its stored rows stay."""
         await service.change(lambda now: aggregator.unenroll(device, who(request), now))
         return {"device": device}
 
     @routes.put("/devices/{device}/tags", **needs(Role.ADMIN))
-    async def set_tags(device: str, body: Tags, request: Request) -> Any:
+    async def set_tags(device: str, body: Tags, request: Request) -> Tagged:
         """Replace a device's tags. It gains and loses policies as their `devices` lines say."""
         found = await service.change(
             lambda now: aggregator.commands.set_tags(device, body.tags, who(request), now)
@@ -82,20 +105,20 @@ def fleet_routes(context: Context) -> APIRouter:
         return {"device": device, "tags": found.tags}
 
     @routes.patch("/devices/{device}/tags", **needs(Role.ADMIN))
-    async def change_tags(device: str, body: Tags, request: Request) -> Any:
+    async def change_tags(device: str, body: Tags, request: Request) -> Tagged:
         """Change some of a device's tags. A null takes one away."""
         merged = aggregator.state.device(device).tags | body.tags
         tags = {name: value for name, value in merged.items() if value is not None}
         return await set_tags(device, Tags(tags=tags), request)
 
-    @routes.post("/devices/{device}/key", **needs(Role.ADMIN))
+    @routes.post("/devices/{device}/key", response_model=schemas.Identity, **needs(Role.ADMIN))
     async def rotate_key(device: str, request: Request) -> Any:
         """Give a device a new key. The old one stops at once; its state and its backlog stay."""
         key = await service.change(lambda now: aggregator.rotate_key(device, who(request), now))
         return identity(device, key)
 
     @routes.delete("/devices/{device}/key", **needs(Role.ADMIN))
-    async def revoke_key(device: str, request: Request) -> Any:
+    async def revoke_key(device: str, request: Request) -> schemas.Named:
         """Shut a device out until it is given a new key."""
         await service.change(lambda now: aggregator.revoke_key(device, who(request), now))
         return {"device": device}
@@ -103,7 +126,7 @@ def fleet_routes(context: Context) -> APIRouter:
     posting = needs(Role.OPERATE)
     posting["openapi_extra"]["requestBody"] = _ANY_JSON
 
-    @routes.post("/streams/{stream}", **posting)
+    @routes.post("/streams/{stream}", response_model=schemas.Posted, **posting)
     async def send(stream: str, request: Request) -> Any:
         """Post an event, or a list of them. The reply comes once they are on disk."""
         try:
@@ -112,7 +135,7 @@ def fleet_routes(context: Context) -> APIRouter:
             raise RefusedError(f"the body is not JSON: {error}") from None
         return await service.change(lambda now: aggregator.post(stream, body, now))
 
-    @routes.get("/changes", **needs(Role.VIEW))
+    @routes.get("/changes", response_model=list[schemas.Change], **needs(Role.VIEW))
     async def changes(
         policy: str | None = None,
         device: str | None = None,
@@ -121,8 +144,6 @@ def fleet_routes(context: Context) -> APIRouter:
     ) -> Any:
         """Who changed what, newest first. Pass the last `id` as `before` for the next page."""
         found = await asyncio.to_thread(context.history.changes, policy, device, before, limit)
-        return JSONResponse(
-            [{"id": number, "at": t // 1000, **change._asdict()} for number, t, change in found]
-        )
+        return ({"id": number, "at": t // 1000, **change._asdict()} for number, t, change in found)
 
     return routes

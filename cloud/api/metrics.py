@@ -8,16 +8,19 @@ from fastapi import APIRouter, Response
 from wellhead.cloud.aggregator.currency import Currency, cause_of
 from wellhead.cloud.api.access import Role, needs
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.replies import PacedReply, gives, router
 from wellhead.cloud.connectors import prometheus
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.alarms import alarm_views
+from wellhead.cloud.views.devices import device_views
+from wellhead.cloud.views.policies import policy_summaries
 
 
 def metric_routes(context: Context) -> APIRouter:
     service = context.service
-    routes = APIRouter(tags=["rows"])
+    routes = router("rows")
     aggregator = service.aggregator
 
-    @routes.get("/metrics", response_class=Response, **needs(Role.VIEW))
+    @routes.get("/metrics", **gives("text/plain"), **needs(Role.VIEW))
     async def metrics(values: bool = True) -> Response:
         """In Prometheus's text format. `values=false` leaves out the rules' latest numbers."""
         stored = [
@@ -31,17 +34,21 @@ def metric_routes(context: Context) -> APIRouter:
         for policy, rule, key in stored:
             events = await asyncio.to_thread(context.history.local.latest, policy, rule, key)
             currency = Currency(aggregator)
-            for event in events:
+            async for event in context.pacer.each(events):
                 if why := currency.doubt(policy, rule, *event):
                     stale[policy, rule, cause_of(why)] += 1
                 else:
                     latest.append((policy, rule, key, event))
-        status = {"status": service.problem() or "ok", **views.counters(aggregator), "stale": stale}
-        status["lag"] = context.history.lag
-        alarms = views.alarms(aggregator, service.now().us)
-        found = prometheus.Metrics(
-            status, views.devices(aggregator), views.policies(aggregator), alarms, latest
+        state = aggregator.state
+        pieces = prometheus.exposition(
+            prometheus.of_status(
+                not service.problem(), state.position, state.counters, context.history.lag
+            ),
+            prometheus.of_devices(device_views(aggregator)),
+            prometheus.of_policies(await context.pacer.all(policy_summaries(aggregator))),
+            prometheus.of_alarms(alarm_views(aggregator, service.now().us)),
+            prometheus.of_rows(latest, stale),
         )
-        return Response(await asyncio.to_thread(found.render), media_type=prometheus.CONTENT_TYPE)
+        return PacedReply(pieces, prometheus.CONTENT_TYPE)
 
     return routes

@@ -9,14 +9,15 @@ from typing import IO, Annotated, Any
 from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import JSONResponse, StreamingResponse
 
-from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs
 from wellhead.cloud.api.bodies import Milliseconds, micros
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.replies import gives, router
 from wellhead.cloud.api.rows import check_stored
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
 from wellhead.cloud.storage.history import Stored
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.policies import policy_view
 from wellhead.cloud.views.why.inquiry import Inquiry
 from wellhead.cloud.views.why.results import trace_result
 from wellhead.cloud.views.why.wording import time_text
@@ -28,12 +29,13 @@ _PRIVATE = {"Cache-Control": "no-store"}
 
 
 def operation_routes(context: Context) -> APIRouter:
-    service = context.service
-    routes = APIRouter(prefix="/api", tags=["operations"])
+    routes = router("operations", "/api")
     desk = _Desk(context)
     backing_up = asyncio.Lock()
 
-    @routes.get("/policies/{policy}/rules/{rule}/why", **needs(Role.VIEW))
+    @routes.get(
+        "/policies/{policy}/rules/{rule}/why", response_model=schemas.Why, **needs(Role.VIEW)
+    )
     async def why(
         policy: str,
         rule: str,
@@ -45,12 +47,12 @@ def operation_routes(context: Context) -> APIRouter:
 
         With `at`, where its stored row at or before that time came from.
         """
-        device = device or _only_device(service, policy)
+        device = device or await _only_device(context, policy)
         if (at_us := micros(at)) is not None:
-            return JSONResponse(await desk.trace(policy, rule, device, at_us))
-        return JSONResponse(await desk.inquire(policy, rule, device, round(wait_s * 1000)))
+            return await desk.trace(policy, rule, device, at_us)
+        return await desk.inquire(policy, rule, device, round(wait_s * 1000))
 
-    @routes.get("/backup", **needs(Role.ADMIN))
+    @routes.get("/backup", **gives("application/zip"), **needs(Role.ADMIN))
     async def backup() -> StreamingResponse:
         """A ZIP file for `wellhead restore`. It holds every secret of the aggregator."""
         if backing_up.locked():
@@ -67,7 +69,7 @@ def operation_routes(context: Context) -> APIRouter:
         }
         return StreamingResponse(_pieces(file), 200, headers | _PRIVATE, "application/zip")
 
-    @routes.get("/broker/viewer", **needs(Role.VIEW))
+    @routes.get("/broker/viewer", response_model=dict[str, str], **needs(Role.VIEW))
     async def viewer() -> Any:
         """The broker's WebSocket, and a login that can only read `live/#`. It lasts one start."""
         if context.viewer is None:
@@ -84,14 +86,14 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
             yield piece
 
 
-def _only_device(service: Service, policy: str) -> str:
-    placed = views.policy(service.aggregator, policy)["devices"]
-    names = [each["device"] for each in placed if each["state"] != "not selected"]
-    names = names or [each["device"] for each in placed]
+async def _only_device(context: Context, policy: str) -> str:
+    placed = context.pacer.each(policy_view(context.service.aggregator, policy)["devices"])
+    states = {each["device"]: each["state"] async for each in placed}
+    names = [name for name, state in states.items() if state != "not selected"] or list(states)
     if len(names) != 1:
         some = f", such as {', '.join(names[:4])}" if names else ""
         raise RefusedError(f"say which device with --device{some}")
-    return str(names[0])
+    return names[0]
 
 
 class _Desk:

@@ -4,21 +4,31 @@ import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request
-from fastapi.responses import JSONResponse
 from pydantic import Base64Bytes, Field
 
+from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.answers import answer
 from wellhead.cloud.api.bodies import Body, micros
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.replies import router
 from wellhead.cloud.api.rows import check_stored
 from wellhead.cloud.language.scope import digest
 from wellhead.cloud.model.errors import ConflictError, RefusedError
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.posts import plain
-from wellhead.cloud.views import fleet as views
 from wellhead.cloud.views.drafts import review
 from wellhead.cloud.views.drafts.trial import Trial
+from wellhead.cloud.views.policies import (
+    ParamView,
+    PolicySummary,
+    PolicyView,
+    VersionView,
+    param_views,
+    policy_summaries,
+    policy_view,
+    version_view,
+)
 
 Time = Annotated[float | None, Field(ge=-1e15, le=1e15)]
 
@@ -61,22 +71,35 @@ class Question(Body):
     part: bool = False  # to be joined with other aggregators'
 
 
+class VersionText(VersionView):
+    text: str
+
+
+class Lineage(VersionView):
+    id: str
+    earlier: int | None
+    is_rollback: bool
+
+
+Answer = list[schemas.Row] | schemas.PartialAnswer | schemas.AnswerPart
+
+
 def policy_routes(context: Context) -> APIRouter:
     service = context.service
-    routes = APIRouter(prefix="/policies", tags=["policies"])
+    routes = router("policies", "/policies")
     aggregator = service.aggregator
 
-    @routes.get("", **needs(Role.VIEW))
+    @routes.get("", response_model=list[PolicySummary], **needs(Role.VIEW))
     async def policies() -> Any:
         """Each policy, with its devices counted by state."""
-        return views.policies(aggregator)
+        return policy_summaries(aggregator)
 
     @routes.get("/{policy}", **needs(Role.VIEW))
-    async def show(policy: str) -> Any:
+    async def show(policy: str) -> PolicyView:
         """One policy, with its text and its state on each device."""
-        return JSONResponse(views.policy(aggregator, policy))
+        return policy_view(aggregator, policy)
 
-    @routes.put("/{policy}", **needs(Role.AUTHOR))
+    @routes.put("/{policy}", response_model=schemas.Pushed, **needs(Role.AUTHOR))
     async def push(policy: str, body: Push, request: Request) -> Any:
         """Start or replace a policy. The reply lists the state that this resets."""
 
@@ -95,29 +118,29 @@ def policy_routes(context: Context) -> APIRouter:
 
         return await service.change(change)
 
-    @routes.delete("/{policy}", **needs(Role.AUTHOR))
+    @routes.delete("/{policy}", response_model=schemas.Removed, **needs(Role.AUTHOR))
     async def remove(policy: str, request: Request) -> Any:
         """Stop a policy everywhere. Its stored rows and its versions stay."""
         return await service.change(lambda now: aggregator.remove(policy, who(request), now))
 
     @routes.get("/{policy}/versions", **needs(Role.VIEW))
-    async def versions(policy: str) -> Any:
+    async def versions(policy: str) -> list[VersionView]:
         """The versions that are kept, newest first."""
         kept = aggregator.state.history(policy).kept
-        return [views.version(aggregator, policy, each) for each in reversed(kept)]
+        return [version_view(aggregator, policy, each) for each in reversed(kept)]
 
     @routes.get("/{policy}/versions/{number}", **needs(Role.VIEW))
-    async def version(policy: str, number: int) -> Any:
+    async def version(policy: str, number: int) -> VersionText:
         """One version, with its text."""
         found = aggregator.state.history(policy).find(number)
-        return views.version(aggregator, policy, found) | {"text": found.text}
+        return {**version_view(aggregator, policy, found), "text": found.text}
 
     @routes.get("/{policy}/lineage", **needs(Role.VIEW))
-    async def lineage(policy: str) -> Any:
+    async def lineage(policy: str) -> list[Lineage]:
         """The versions again, each with an `id` that is the same at every aggregator."""
         return [
-            views.version(aggregator, policy, each)
-            | {
+            {
+                **version_view(aggregator, policy, each),
                 "id": digest(each.text, each.tables, length=12),
                 "earlier": each.earlier,
                 "is_rollback": each.note.startswith("back to"),
@@ -125,49 +148,51 @@ def policy_routes(context: Context) -> APIRouter:
             for each in reversed(aggregator.state.history(policy).kept)
         ]
 
-    @routes.post("/{policy}/rollback", **needs(Role.AUTHOR))
+    @routes.post("/{policy}/rollback", response_model=schemas.RolledBack, **needs(Role.AUTHOR))
     async def rollback(policy: str, request: Request, body: Rollback | None = None) -> Any:
         """Push an earlier version's text and files again, as a new version."""
         to = body.to if body else None
         return await service.change(lambda now: aggregator.rollback(policy, to, who(request), now))
 
     @routes.get("/{policy}/params", **needs(Role.VIEW))
-    async def params(policy: str) -> Any:
+    async def params(policy: str) -> list[ParamView]:
         """Each param's bounds, its value for the fleet, and the devices that have their own."""
-        return views.params(aggregator, policy)
+        return param_views(aggregator, policy)
 
     @routes.patch("/{policy}/params", **needs(Role.TUNE))
-    async def set_params(policy: str, body: Settings, request: Request) -> Any:
+    async def set_params(policy: str, body: Settings, request: Request) -> list[ParamView]:
         """Change params for the fleet or for one device, with all state kept."""
         await service.change(
             lambda now: aggregator.commands.set_params(
                 policy, body.values, body.unset, body.device, who(request), now
             )
         )
-        return views.params(aggregator, policy)
+        return param_views(aggregator, policy)
 
-    @routes.post("/{policy}/queries/{query}", **needs(Role.OPERATE))
+    @routes.post("/{policy}/queries/{query}", response_model=Answer, **needs(Role.OPERATE))
     async def ask(policy: str, query: str, body: Question | None = None) -> Any:
         """Ask one of the policy's queries. Rows that cover only some shards come with a warning."""
         body = body or Question()
-        return JSONResponse(await answer(context, policy, query, body.args, body.part))
+        return await answer(context, policy, query, body.args, body.part)
 
     return routes
 
 
 def draft_routes(context: Context) -> APIRouter:
     service = context.service
-    routes = APIRouter(prefix="/policies", tags=["policies"])
+    routes = router("policies", "/policies")
     aggregator = service.aggregator
     one_trial = asyncio.Lock()  # each takes processor time from the devices' frames
 
-    @routes.post("/{policy}/check", **needs(Role.AUTHOR))
+    @routes.post(
+        "/{policy}/check", response_model=schemas.Reviewed | schemas.Rejected, **needs(Role.AUTHOR)
+    )
     async def check(policy: str, body: Draft) -> Any:
         """A draft's mistakes, or else what would run where, what differs and what would reset."""
         draft = body.text, body.files, body.filename, body.keep_files
-        return JSONResponse(review.review(aggregator, policy, *draft))
+        return review.review(aggregator, policy, *draft)
 
-    @routes.post("/{policy}/trial", **needs(Role.AUTHOR))
+    @routes.post("/{policy}/trial", response_model=schemas.Tried, **needs(Role.AUTHOR))
     async def trial(policy: str, body: TrialRequest) -> Any:
         """Run a draft over stored rows. It performs no action."""
         admitted = aggregator.admit(policy, body.text, body.files, body.filename, body.keep_files)
@@ -185,7 +210,7 @@ def draft_routes(context: Context) -> APIRouter:
             for name, value in params.items():
                 draft.check_param(name, value)
             async with one_trial:
-                return JSONResponse(await asyncio.to_thread(found.run, context.history))
+                return await asyncio.to_thread(found.run, context.history)
         except ValueError as error:
             raise RefusedError(error) from None
 

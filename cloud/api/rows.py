@@ -13,16 +13,20 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
+from typing_extensions import TypedDict
 
+from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs
 from wellhead.cloud.api.bodies import Milliseconds, micros
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.replies import gives, router
 from wellhead.cloud.api.streaming import EventStream, event
 from wellhead.cloud.connectors.spreadsheet import csv_pages
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
 from wellhead.cloud.model.rows import Event
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views import rows as views
+from wellhead.cloud.views.rows import GapView, gap_view, latest_rows
 from wellhead.cloud.views.thinning import thin
 from wellhead.protocol.rows import row
 
@@ -34,6 +38,11 @@ _PULSE_S = 0.5
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
+class Tail(TypedDict):
+    rows: list[schemas.Row]
+    position: int
+
+
 async def check_stored(context: Context, policy: str, rule: str) -> None:
     """Raise unless the rule stores rows, or once did, and they can be read now."""
     in_store = await run_in_threadpool(context.history.rules)
@@ -42,10 +51,15 @@ async def check_stored(context: Context, policy: str, rule: str) -> None:
 
 def row_routes(context: Context) -> APIRouter:
     service = context.service
-    routes = APIRouter(tags=["rows"])
+    routes = router("rows")
     history = context.history
 
-    @routes.get("/policies/{policy}/rules/{rule}/rows", **needs(Role.VIEW))
+    @routes.get(
+        "/policies/{policy}/rules/{rule}/rows",
+        response_model=list[schemas.Row],
+        responses=gives("application/x-ndjson", "text/csv")["responses"],
+        **needs(Role.VIEW),
+    )
     async def rows(
         policy: str,
         rule: str,
@@ -82,14 +96,18 @@ def row_routes(context: Context) -> APIRouter:
             headers={"Content-Disposition": f"attachment; filename*=UTF-8''{name}"},
         )
 
-    @routes.get("/policies/{policy}/rules/{rule}/latest", **needs(Role.VIEW))
+    @routes.get(
+        "/policies/{policy}/rules/{rule}/latest",
+        response_model=list[schemas.Row],
+        **needs(Role.VIEW),
+    )
     async def latest(policy: str, rule: str, device: str | None = None) -> Any:
         """The newest row of each key. If it is not current, `_stale_reason` says why."""
         await check_stored(context, policy, rule)
         events = await run_in_threadpool(history.latest, policy, rule, None, device)
-        return JSONResponse(views.latest(service.aggregator, policy, rule, events))
+        return latest_rows(service.aggregator, policy, rule, events)
 
-    @routes.get("/policies/{policy}/rules/{rule}/tail", **needs(Role.VIEW))
+    @routes.get("/policies/{policy}/rules/{rule}/tail", response_model=Tail, **needs(Role.VIEW))
     async def tail(
         policy: str,
         rule: str,
@@ -116,9 +134,11 @@ def row_routes(context: Context) -> APIRouter:
                     async with asyncio.timeout_at(deadline):
                         await more.wait()
                     continue
-            return JSONResponse({"rows": [_row(rule, e) for e in events], "position": position})
+            return {"rows": (_row(rule, e) for e in events), "position": position}
 
-    @routes.get("/policies/{policy}/rules/{rule}/events", **needs(Role.VIEW))
+    @routes.get(
+        "/policies/{policy}/rules/{rule}/events", **gives("text/event-stream"), **needs(Role.VIEW)
+    )
     async def events(
         request: Request,
         policy: str,
@@ -136,7 +156,7 @@ def row_routes(context: Context) -> APIRouter:
         end = await run_in_threadpool(history.end, policy, rule)
         return EventStream(request, service, _follow(context, policy, rule, after, end, device))
 
-    @routes.get("/gaps", **needs(Role.VIEW))
+    @routes.get("/gaps", response_model=list[GapView], **needs(Role.VIEW))
     async def gaps(
         device: str | None = None,
         policy: str | None = None,
@@ -150,8 +170,8 @@ def row_routes(context: Context) -> APIRouter:
         span = micros(since), micros(until)
         found = await run_in_threadpool(history.gaps, device, policy, *span, rule)
         now_us = service.now().us
-        shown = (views.gap(each, now_us) for each in found)
-        return JSONResponse([gap for gap in shown if since is None or gap["to"] >= since])
+        shown = (gap_view(each, now_us) for each in found)
+        return (gap if since is None or gap["to"] >= since else None for gap in shown)
 
     return routes
 

@@ -9,9 +9,11 @@ from pydantic import Base64Bytes, Field
 
 from wellhead.cloud.aggregator.admission import admit_device
 from wellhead.cloud.aggregator.shards.bundles import MAX_BYTES
+from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.replies import router
 from wellhead.cloud.model.errors import ConflictError, RefusedError
 from wellhead.cloud.model.shards import parse_shards
 
@@ -44,10 +46,10 @@ class Lodger(Body):
 
 def shard_routes(context: Context) -> APIRouter:
     service = context.service
-    routes = APIRouter(tags=["shards"])
+    routes = router("shards")
     handover = service.aggregator.handover
 
-    @routes.get("/shards", **needs(Role.VIEW))
+    @routes.get("/shards", response_model=schemas.Ownership, **needs(Role.VIEW))
     async def shards() -> Any:
         """The shards that this aggregator owns, and those of the others that it hears."""
         return handover.view() | {
@@ -58,7 +60,7 @@ def shard_routes(context: Context) -> APIRouter:
             "others": context.others(),
         }
 
-    @routes.put("/logins/{device}", **needs(Role.ADMIN))
+    @routes.put("/logins/{device}", response_model=schemas.Login, **needs(Role.ADMIN))
     async def give_login(device: str, body: Lodger, request: Request) -> Any:
         """Let a device of another aggregator log in at the Mosquitto that this one runs."""
         admit_device(device, {})
@@ -67,7 +69,7 @@ def shard_routes(context: Context) -> APIRouter:
         return context.device_login(device, key)
 
     @routes.delete("/logins/{device}", **needs(Role.ADMIN))
-    async def end_login(device: str, request: Request) -> Any:
+    async def end_login(device: str, request: Request) -> schemas.Named:
         """Take that login away."""
         admit_device(device, {})
         await service.change(lambda now: handover.lodge(device, None, who(request), now))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from wellhead.cloud.aggregator.currency import marks
 from wellhead.cloud.language import Policy
+from wellhead.cloud.model.pacing import Steps
 from wellhead.cloud.model.rows import Event
 from wellhead.protocol import rows, topics
 
@@ -38,8 +39,8 @@ class Discovery:
         self.birth_topic = f"{prefix}/status"
         self.filters = [f"{prefix}/+/{self._node}/+/config", f"{self._base}/rows/+"]
 
-    def wanted(self, newest: Iterable[Newest]) -> Retained:
-        messages: Retained = {}
+    def wanted(self, newest: Iterable[Newest]) -> Steps[tuple[str, bytes | None]]:
+        """The items of a `Retained`."""
         entities = self.left_out = 0
         for each in newest:
             t, record = each.event
@@ -47,15 +48,13 @@ class Discovery:
             fields = {name: value for name, value in record.items() if name not in key}
             if entities + len(fields) > MAX_ENTITIES:
                 self.left_out += len(fields)
+                yield None
                 continue
             entities += len(fields)
             state_topic = f"{self._base}/rows/{_id(each.policy.name, each.rule, key)}"
-            messages[state_topic] = _json(
-                rows.row(t, record) | {"_stale": False} | marks(each.doubt)
-            )
+            yield state_topic, _json(rows.row(t, record) | {"_stale": False} | marks(each.doubt))
             for field, value in fields.items():
-                messages.update(self._entity(each, key, field, value, state_topic))
-        return messages
+                yield from self._entity(each, key, field, value, state_topic)
 
     def _entity(
         self, newest: Newest, key: dict[str, Any], field: str, value: object, state_topic: str

@@ -17,6 +17,7 @@ from wellhead.cloud.connectors.mqtt import Connection, MqttError
 from wellhead.cloud.connectors.mqtt_rows import RowQueue
 from wellhead.cloud.connectors.packets import Publish
 from wellhead.cloud.model.broker import BrokerAddress
+from wellhead.cloud.model.pacing import Pacer
 from wellhead.cloud.storage.history import History
 
 _RETRY_S = 1.0
@@ -44,6 +45,7 @@ class Outlets:
         self._discovery = None
         self._held: dict[str, bytes] = {}  # retained at the broker
         self._is_asked = self._warned = False
+        self._pacer = Pacer()
         if config.home_assistant and config.home_assistant.enabled:
             site = sha256(b"home assistant" + root_key).hexdigest()[:8]
             self._discovery = Discovery(config.home_assistant.prefix, site)
@@ -104,7 +106,7 @@ class Outlets:
         is_online = False
         while True:
             started_s = time.monotonic()
-            wanted = discovery.wanted(await self._newest())
+            wanted = dict(await self._pacer.all(discovery.wanted(await self._newest())))
             spent_s = time.monotonic() - started_s
             # When Home Assistant starts, a broker hands it all that is retained at once, and drops
             # what overflows its queue. So it is told everything again, at a pace.
@@ -136,5 +138,7 @@ class Outlets:
                 latest = self._history.local.latest
                 events = await asyncio.to_thread(latest, policy.name, rule, info.key)
                 doubt = Currency(aggregator).doubt
-                found += [Newest(policy, rule, e, doubt(policy.name, rule, *e)) for e in events]
+                found += await self._pacer.all(
+                    Newest(policy, rule, e, doubt(policy.name, rule, *e)) for e in events
+                )
         return found

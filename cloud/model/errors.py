@@ -1,7 +1,10 @@
 """Refusals whose text is meant for the person who asked."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_NEIGHBOURS = 30
 
 
 class RefusedError(Exception):
@@ -13,7 +16,7 @@ class UnknownNameError(RefusedError):
 
     def __init__(self, kind: str, name: str, known: Iterable[str]) -> None:
         names = sorted(known)
-        nearest = get_close_matches(name, names, n=1)
+        nearest = get_close_matches(name, _candidates(name, names), n=1)
         if nearest:
             hint = f"did you mean `{nearest[0]}`?"
         elif names:
@@ -22,6 +25,19 @@ class UnknownNameError(RefusedError):
         else:
             hint = "there is none yet"
         super().__init__(f"no {kind} called `{name}`; {hint}")
+
+
+def _candidates(name: str, names: list[str]) -> set[str]:
+    """Comparing with a whole fleet's names is slow, and a slip spares a name's start or its end."""
+
+    def around(wanted: str, ordered: list[str]) -> list[str]:
+        at = bisect(ordered, wanted)
+        return ordered[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS]
+
+    if len(names) <= 4 * _NEIGHBOURS:
+        return set(names)
+    backwards = around(name[::-1], sorted(each[::-1] for each in names))
+    return {*around(name, names), *(each[::-1] for each in backwards)}
 
 
 class ConflictError(RefusedError):

@@ -32,7 +32,7 @@ from wellhead.cloud.server.mosquitto import Mosquitto
 from wellhead.cloud.server.opening import open_aggregator
 from wellhead.cloud.server.shipping import shipping
 from wellhead.cloud.storage.folder import DataFolder
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.health import twin_warnings
 
 DEFAULT_PORT = 8470
 _LOCK_WAIT_S = 3  # an `enroll` may be holding the folder for a moment
@@ -101,7 +101,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
 
         service = Service(aggregator, log, store, partial(Link, broker))
         aggregator.identity = folder.identity()
-        service.add_warnings(partial(views.warnings, aggregator))
+        service.add_warnings(partial(twin_warnings, aggregator))
         attach_cluster(service, folder.identity())
         if ignored := aggregator.ownership.settle(config.shards, service.now()):
             _log.warning("%s", ignored)

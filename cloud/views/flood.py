@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from wellhead.cloud.model.rows import Record
 
 FLOOD = 10
@@ -14,7 +16,20 @@ PERIOD_US = 10 * _MINUTE_US
 Raise = tuple[int, str, str, Record]  # time, policy, rule, key
 
 
-def figures(raises: Iterable[Raise], since_us: int, until_us: int) -> dict[str, Any]:
+class Figures(TypedDict):
+    since: int
+    until: int
+    alarms: int
+    mean_per_10min: float
+    peak_per_10min: int
+    peak_per_min: int
+    flood_percent: float
+    in_flood: bool
+    periods: list[dict[str, int]]
+    top: list[dict[str, Any]]
+
+
+def figures(raises: Iterable[Raise], since_us: int, until_us: int) -> Figures:
     """Periods follow the clock, and one that the range only touches counts as whole."""
     periods: Counter[int] = Counter()
     minutes: Counter[int] = Counter()

@@ -1,14 +1,15 @@
 """Each device's one health, with the reasons for it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from typing_extensions import TypedDict
+
+from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.desired import presence, refusal_of
 from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model.pacing import Steps
 from wellhead.cloud.runtime.sources import BEHIND
-
-if TYPE_CHECKING:
-    from wellhead.cloud.aggregator.core import Aggregator
 
 STATES = ("ok", "warning", "fault")
 # The worst first. A fault needs somebody; a warning may pass by itself.
@@ -31,11 +32,57 @@ KINDS = {
 }
 _ORDER = list(KINDS)
 _MOST_NAMES = 5
+_MOST_LISTED = 10
 
 Reason = tuple[str, str]  # kind, text
 
 
-def health(aggregator: "Aggregator", device: Device, now_us: int) -> dict[str, Any]:
+class Health(TypedDict):
+    state: str
+    reasons: list[dict[str, str]]
+
+
+class Troubled(TypedDict):
+    count: int
+    devices: list[str]
+
+
+def each_device(aggregator: Aggregator) -> Iterator[Device]:
+    """By name. Devices may come and go meanwhile."""
+    devices = aggregator.state.devices
+    return (devices[name] for name in sorted(devices) if name in devices)
+
+
+def fleet_health(aggregator: Aggregator) -> Steps[tuple[dict[str, int], dict[str, Troubled]]]:
+    """One result: the devices counted by state, and those that have each kind of reason."""
+    states = dict.fromkeys(STATES, 0)
+    kinds: dict[str, list[str]] = {kind: [] for kind in KINDS}
+    for device in each_device(aggregator):
+        found = health(aggregator, device, aggregator.state.now_us)
+        states[found["state"]] += 1
+        for kind in {reason["kind"] for reason in found["reasons"]}:
+            kinds[kind].append(device.name)
+        yield None
+    yield (
+        states,
+        {
+            kind: {"count": len(names), "devices": names[:_MOST_LISTED]}
+            for kind, names in kinds.items()
+            if names
+        },
+    )
+
+
+def twin_warnings(aggregator: Aggregator) -> list[str]:
+    twins = aggregator.downlink.twins.names()
+    text = (
+        f"Two machines use the device file of {some(twins)}, and only one is heard at a time. "
+        "Enroll one of them under another name."
+    )
+    return [text] if twins else []
+
+
+def health(aggregator: Aggregator, device: Device, now_us: int) -> Health:
     found = [*_of_link(aggregator, device), *_of_alarms(aggregator, device, now_us)]
     if presence(device, aggregator.downlink) == "online":  # else what it said is in the past
         heartbeat = aggregator.downlink.last_seen(device.name).heartbeat or {}
@@ -47,7 +94,7 @@ def health(aggregator: "Aggregator", device: Device, now_us: int) -> dict[str, A
     }
 
 
-def _of_link(aggregator: "Aggregator", device: Device) -> Iterator[Reason]:
+def _of_link(aggregator: Aggregator, device: Device) -> Iterator[Reason]:
     downlink, name = aggregator.downlink, device.name
     if name in downlink.twins:
         yield "twins", "two machines use its device file; enroll one of them under another name"
@@ -89,7 +136,7 @@ def _of_hardware(heartbeat: dict[str, Any]) -> Iterator[Reason]:
 
 
 def _of_plans(
-    aggregator: "Aggregator", device: Device, heartbeat: dict[str, Any]
+    aggregator: Aggregator, device: Device, heartbeat: dict[str, Any]
 ) -> Iterator[Reason]:
     unsendable = aggregator.downlink.sessions[device.name].unsendable
     for deployment in aggregator.state.running():
@@ -112,7 +159,7 @@ def _of_plans(
             yield "slow rule", f"{name}.{rule} is stopped: {why}"
 
 
-def _of_alarms(aggregator: "Aggregator", device: Device, now_us: int) -> Iterator[Reason]:
+def _of_alarms(aggregator: Aggregator, device: Device, now_us: int) -> Iterator[Reason]:
     state = aggregator.state
     running = {each.name for each in state.running()}
     active = {

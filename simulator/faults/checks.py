@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.model.pacing import at_once
+from wellhead.cloud.views.rows import latest_rows
 from wellhead.simulator.faults.freshness import check_alarm_list
 from wellhead.simulator.faults.gaps import Gaps
 from wellhead.simulator.faults.plant import Plant
@@ -103,7 +104,9 @@ def check_settled(plant: Plant, name: str) -> Iterator[str]:
             yield f"{name} does not run the desired version of `{policy}`"
         elif wanted and runtime and running and running.engine.values != runtime.values(name):
             yield f"{name} does not have the desired params"
-    shown = views.latest(aggregator, NAME, "hot", plant.history.latest(NAME, "hot", None, name))
+    shown = at_once(
+        latest_rows(aggregator, NAME, "hot", plant.history.latest(NAME, "hot", None, name))
+    )
     if [record["active"] for record in shown] != [machine.hot]:
         yield f"{name}: its alarm is {machine.hot}, but is shown as {shown}"
     elif shown[0]["_stale"]:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from wellhead.cloud.aggregator.core import Aggregator
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.model.pacing import at_once
+from wellhead.cloud.views.alarms import alarm_view, alarm_views
+from wellhead.cloud.views.rows import latest_rows
 from wellhead.simulator.faults.plant import Plant
 from wellhead.simulator.faults.policies import GUARD_NAMES, GUARDS, NAME
 
@@ -56,7 +58,7 @@ class ViewWatch:
                 sample = plant.machines[name].sensors[stream].samples[event[1]["hi"]]
                 if self._is_overdue(name, stream, sample.steady_ms + wait_ms):
                     self.stale_rows += 1
-                    [row] = views.latest(aggregator, policy, rule, [event])
+                    [row] = at_once(latest_rows(aggregator, policy, rule, [event]))
                     if not row["_stale"]:
                         age_ms = plant.now_ms - sample.steady_ms
                         yield f"{name}: a row {age_ms} ms old is shown as current: {row}"
@@ -67,7 +69,7 @@ class ViewWatch:
             name, stream = alarm.key["device"], _ALARM_STREAMS[alarm.policy]
             true_ms = plant.machines[name].sensors[stream].was_ms[bool(alarm.active)]
             if self._is_overdue(name, stream, true_ms + _ALARM_WAIT_MS):
-                view = views.alarm(aggregator, found, plant.now.us)
+                view = alarm_view(aggregator, found, plant.now.us)
                 if not view["stale"]:
                     age_ms = plant.now_ms - true_ms
                     yield f"{name}: an alarm {age_ms} ms old is shown as current: {view['row']}"
@@ -83,7 +85,7 @@ def check_alarm_list(plant: Plant, name: str) -> Iterator[str]:
         rules += [alarm for _, alarm in GUARD_NAMES if alarm in guards.policy.rules]
     listed = sorted(
         (view["rule"], view["active"], view["stale_reason"])
-        for view in views.alarms(aggregator, plant.now.us, normal_too=True)
+        for view in at_once(alarm_views(aggregator, plant.now.us, normal_too=True))
         if view["device"] == name
     )
     if listed != [(rule, machine.hot, None) for rule in sorted(rules)]:

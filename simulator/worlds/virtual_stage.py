@@ -8,7 +8,8 @@ from threading import Event
 from typing import Any
 
 from wellhead.cloud.model.config import Config
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.policies import policy_view
+from wellhead.cloud.views.rows import gap_view
 from wellhead.protocol.rows import row
 from wellhead.simulator.virtual.broker import Message
 from wellhead.simulator.virtual.outside import Server
@@ -55,10 +56,10 @@ class VirtualStage(Stage):
         return list(self.site.aggregator.query(policy, name, args))
 
     def placements(self, policy: str) -> list[Record]:
-        return list(views.policy(self.site.aggregator, policy)["devices"])
+        return [dict(each) for each in policy_view(self.site.aggregator, policy)["devices"]]
 
     def gaps(self) -> list[Record]:
-        return [views.gap(gap, self.site.now.us) for gap in self.site.history.gaps()]
+        return [dict(gap_view(gap, self.site.now.us)) for gap in self.site.history.gaps()]
 
     def listen(self, pattern: str) -> list[Message]:
         return self.site.broker.capture(pattern)

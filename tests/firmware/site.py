@@ -9,7 +9,7 @@ def test_light(site):
 from tests.firmware.flashing import flashed_image
 from tests.firmware.network import AIR, HOST, Network, certificate_folder
 from tests.firmware.pico import BoardError, Pico
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.devices import device_view
 from wellhead.simulator.virtual.site import Site
 
 _SHARED_STEP_MS = 5
@@ -108,4 +108,4 @@ class BoardSite(Site):
 
     def device(self, name):
         """What `wellhead devices` is told of it."""
-        return views.device(self.aggregator, self.aggregator.state.devices[name])
+        return device_view(self.aggregator, self.aggregator.state.devices[name])

@@ -12,7 +12,7 @@ from tests.cloud.aggregator.site import START_US, Site
 from tests.conftest import ROOT
 from wellhead.cloud.control.tokens import Role, Tokens
 from wellhead.cloud.storage.folder import DataFolder
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.devices import device_views
 from wellhead.edge.agent.core import Agent
 from wellhead.edge.agent.settings import Settings
 from wellhead.edge.engine.core import Engine
@@ -64,7 +64,7 @@ def test_the_data_folder_opens_whole(v1):
     with closing(Resumed(v1)) as site:
         for rule, rows in facts["rows"].items():
             assert rows and [list(row) for row in site.history.rows("p", rule)] == rows
-        devices = {view["device"]: view["tags"] for view in views.devices(site.aggregator)}
+        devices = {view["device"]: view["tags"] for view in device_views(site.aggregator)}
         assert devices == {"pi": {"site": "a"}, "board": {"site": "a"}}
         assert Tokens({}, site.folder.tokens).caller(facts["test_token"]).role == Role.VIEW
         assert site.folder.admin_token()

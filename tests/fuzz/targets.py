@@ -16,7 +16,8 @@ from tests.cloud.aggregator.site import START_US, Site
 from tests.fuzz.trees import MARK, edited
 from wellhead.cloud.language import PolicyError, compile_policy
 from wellhead.cloud.runtime import PolicyRuntime
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.devices import device_views
+from wellhead.cloud.views.policies import policy_view
 from wellhead.edge.engine.core import Engine
 from wellhead.edge.formats import FormatError, open_recording, read_table
 from wellhead.edge.micropython import mqtt
@@ -167,7 +168,7 @@ def uplink(data, site=None):
         site.aggregator.receive(topics.up("a"), payload, site.now)
     site.wait(50)
     device.inbox.clear()
-    shown = [views.devices(site.aggregator), views.policy(site.aggregator, "p")]
+    shown = [*device_views(site.aggregator), *policy_view(site.aggregator, "p")["devices"]]
     json.dumps(shown, allow_nan=False)
 
 

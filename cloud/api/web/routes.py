@@ -1,16 +1,19 @@
 """The web app's routes: its files, an outline of the policies, live detail and QR codes."""
 
+import asyncio
 from functools import partial
 from importlib.resources import files
 from typing import Annotated, Any
 
 import segno
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from wellhead.cloud.api.access import Role, needs
+from wellhead.cloud.api.bodies import Body
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.replies import gives, router
 from wellhead.cloud.api.streaming import EventStream
 from wellhead.cloud.api.web.relay import Relay
 from wellhead.cloud.connectors.link import Link
@@ -20,14 +23,20 @@ from wellhead.cloud.model.shards import ALL, show_shards
 from wellhead.cloud.views.outline import live_filters, outline
 
 
-class Code(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class Code(Body):
     text: Annotated[str, Field(min_length=1, max_length=500)]
+
+
+class Outlines(TypedDict):
+    now: int
+    broker_websocket: str | None
+    shards: str | None
+    policies: list[dict[str, Any]]
 
 
 def web_routes(context: Context) -> APIRouter:
     service = context.service
-    routes = APIRouter()
+    routes = router("web app")
     aggregator = service.aggregator
     counters = aggregator.state.counters
     websocket = aggregator.config.broker_websocket
@@ -48,24 +57,22 @@ def web_routes(context: Context) -> APIRouter:
         ]
 
     @routes.get("/api/outline", **needs(Role.VIEW))
-    async def outlines() -> Any:
+    async def outlines() -> Outlines:
         """The time here, and each policy's rules: their keys, conditions and check-in streams."""
         shards = aggregator.state.shards
-        return JSONResponse(
-            {
-                "now": service.now().us // 1000,
-                "broker_websocket": websocket,
-                "shards": None if shards == ALL else show_shards(shards),
-                "policies": [{"policy": name, **outline(each)} for name, each in running().items()],
-            }
-        )
+        return {
+            "now": service.now().us // 1000,
+            "broker_websocket": websocket,
+            "shards": None if shards == ALL else show_shards(shards),
+            "policies": [{"policy": name, **outline(each)} for name, each in running().items()],
+        }
 
     @routes.get("/api/devices/{device}/topics", **needs(Role.VIEW))
-    async def live_topics(device: str) -> Any:
+    async def live_topics(device: str) -> list[dict[str, str]]:
         """Where on the broker each rule publishes this device's events."""
         return topics(device)
 
-    @routes.get("/api/devices/{device}/live", **needs(Role.VIEW))
+    @routes.get("/api/devices/{device}/live", **gives("text/event-stream"), **needs(Role.VIEW))
     async def live(device: str, request: Request) -> Response:
         """What is published on those topics, as server-sent events."""
         filters = [topic["filter"] for topic in topics(device)]
@@ -74,17 +81,17 @@ def web_routes(context: Context) -> APIRouter:
         return EventStream(request, service, relay.watch(filters))
 
     @routes.get("/api/templates", **needs(Role.VIEW))
-    async def templates() -> Any:
+    async def templates() -> list[dict[str, str]]:
         """Policies to start from."""
         found = sorted((files("wellhead.cloud.api.web") / "templates").iterdir(), key=str)
         return [{"name": f.name.partition(".")[0], "text": f.read_text("utf-8")} for f in found]
 
     @routes.post("/api/qr", **needs(Role.VIEW))
-    def qr_code(body: Code) -> Any:
+    async def qr_code(body: Code) -> list[str]:
         """A QR code, as rows of 0 and 1. It is posted because the text may be a secret."""
         try:
             # This level survives a label of which a quarter is scuffed.
-            code = segno.make_qr(body.text, error="q", encoding="utf-8")
+            code = await asyncio.to_thread(segno.make_qr, body.text, error="q", encoding="utf-8")
         except ValueError as error:
             raise RefusedError(f"that text does not fit in a QR code: {error}") from None
         return ["".join(map(str, row)) for row in code.matrix]

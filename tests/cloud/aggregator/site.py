@@ -5,10 +5,13 @@ from contextlib import ExitStack
 from wellhead.cloud.aggregator.recovery import Disk
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.model.pacing import at_once
 from wellhead.cloud.server.opening import open_aggregator
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.history import History
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.devices import device_views
+from wellhead.cloud.views.policies import policy_view
+from wellhead.cloud.views.rows import gap_view, latest_rows
 from wellhead.edge.engine.core import Engine
 from wellhead.protocol import cbor, columns, envelope, topics
 
@@ -89,7 +92,9 @@ class Site:
 
     def doubts(self, rule, policy="p"):
         """Why each key's latest row is not current, or None."""
-        rows = views.latest(self.aggregator, policy, rule, self.history.latest(policy, rule))
+        rows = at_once(
+            latest_rows(self.aggregator, policy, rule, self.history.latest(policy, rule))
+        )
         assert all(row["_stale"] == ("_stale_reason" in row) for row in rows)
         return [row.get("_stale_reason") for row in rows]
 
@@ -98,15 +103,15 @@ class Site:
 
     def gaps(self, **where):
         """Each with its times in milliseconds from the start."""
-        found = [views.gap(gap, self.now.us) for gap in self.history.gaps(**where)]
+        found = [gap_view(gap, self.now.us) for gap in self.history.gaps(**where)]
         start = START_US // 1000
         return [gap | {"from": gap["from"] - start, "to": gap["to"] - start} for gap in found]
 
     def view(self, device):
-        return next(view for view in views.devices(self.aggregator) if view["device"] == device)
+        return next(view for view in device_views(self.aggregator) if view["device"] == device)
 
     def state(self, device, policy="p"):
-        found = views.policy(self.aggregator, policy)["devices"]
+        found = policy_view(self.aggregator, policy)["devices"]
         return next((d["state"], d["reason"]) for d in found if d["device"] == device)
 
     @property

@@ -7,8 +7,9 @@ import pytest
 from wellhead.cloud.aggregator import alarms
 from wellhead.cloud.language import compile_policy
 from wellhead.cloud.model.errors import ConflictError, RefusedError
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.model.pacing import at_once
 from wellhead.cloud.views import flood
+from wellhead.cloud.views.alarms import alarm_views
 
 HOT = "hot = s |> alarm when value > 5 |> store"
 MINUTE_US = 60_000_000
@@ -24,7 +25,7 @@ def device(site):
 
 def board(site):
     site.commit()
-    return views.alarms(site.aggregator, site.now.us)
+    return at_once(alarm_views(site.aggregator, site.now.us))
 
 
 def states(site):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.model.pacing import at_once
+from wellhead.cloud.views.alarms import alarm_views
 
 FAILING = "sensor failing: t (no answer)"
 LENT = "stream t\nwhile t.value > 1 lease 3s {\nr = s |> store\n}"
@@ -204,5 +205,5 @@ def test_an_alarm_gives_the_reason(site, device):
     site.run("hot = t |> alarm when value > 60 |> store")
     device.read("t", value=5)
     device.fail("t")
-    [alarm] = views.alarms(site.aggregator, site.now.us, None, True)
+    [alarm] = at_once(alarm_views(site.aggregator, site.now.us, None, True))
     assert (alarm["state"], alarm["stale"], alarm["stale_reason"]) == ("normal", True, FAILING)

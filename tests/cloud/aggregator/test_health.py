@@ -4,7 +4,8 @@ from copy import copy
 
 import pytest
 
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.model.pacing import at_once
+from wellhead.cloud.views.health import fleet_health, twin_warnings
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def test_a_sound_device(site, device):
     assert site.view("a")["health"] == {"state": "ok", "reasons": []}
     site.aggregator.enroll("b", {}, "ana", site.now)
     assert list(site.health("b")) == ["never seen"]
-    assert views.status(site.aggregator)["devices"] == {"ok": 1, "warning": 1, "fault": 0}
+    assert at_once(fleet_health(site.aggregator))[0][0] == {"ok": 1, "warning": 1, "fault": 0}
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,7 @@ def test_a_sound_device(site, device):
 def test_what_a_heartbeat_says(site, device, said, kind, words):
     device.heartbeat(**said)
     assert words in site.health("a")[kind]
-    assert views.status(site.aggregator)["health"][kind] == {"count": 1, "devices": ["a"]}
+    assert at_once(fleet_health(site.aggregator))[0][1][kind] == {"count": 1, "devices": ["a"]}
     site.wait(20_000)
     assert list(site.health("a")) == ["offline"]
 
@@ -86,7 +87,7 @@ def test_two_machines_with_one_file_are_noticed_until_one_stops(site, device):
             site.wait(2000)
             each.heartbeat()
     assert "twins" in site.health("a") and site.doubts("hot")[0].startswith("twins")
-    assert "of a," in views.warnings(site.aggregator)[0] and site.view("a")["stale"]
+    assert "of a," in twin_warnings(site.aggregator)[0] and site.view("a")["stale"]
     for _ in range(30):
         site.wait(5000)
         twin.heartbeat()

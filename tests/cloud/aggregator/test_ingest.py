@@ -7,7 +7,7 @@ import pytest
 
 from wellhead.cloud.aggregator import commit as journal
 from wellhead.cloud.runtime import PolicyRuntime
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.policies import policy_view
 from wellhead.protocol import cbor, columns, envelope, topics
 
 RAW = "raw = s |> store"
@@ -167,7 +167,7 @@ def test_a_policy_that_raises_stops_alone_and_a_push_starts_it_again(site, monke
     site.restart()
     device.frame(2)
     assert site.values("raw", policy="good") == [1, 2]
-    view = views.policy(site.aggregator, "bad")
+    view = policy_view(site.aggregator, "bad")
     assert (view["state"], view["reason"]) == ("failed", "ZeroDivisionError: division by zero")
     lost = site.history.gaps(policy="bad")
     assert {gap.reason for gap in lost} == {"policy stopped"}

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.model.pacing import at_once
+from wellhead.cloud.views.alarms import alarm_views
 from wellhead.protocol.alarms import digest
 
 HOT = "hot = s |> by device, tag |> alarm when value > 5 |> store"
@@ -27,7 +28,7 @@ def read(device, **tags):
 
 
 def board(site):
-    found = views.alarms(site.aggregator, site.now.us, None, True)
+    found = at_once(alarm_views(site.aggregator, site.now.us, None, True))
     return {each["key"]["tag"]: (each["active"], each["stale"]) for each in found}
 
 

@@ -8,7 +8,8 @@ import pytest
 from tests.cloud.aggregator.site import Site
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.model.pacing import at_once
+from wellhead.cloud.views.policies import policy_summaries, policy_view
 
 ONE = "r = s |> store"
 TWO = "r = s |> map {value: value * 2} |> store"
@@ -99,9 +100,9 @@ def test_an_old_version_lives_until_its_frames_have_drained(site):
     site.restart()
     device.heartbeat(backlog=1)
     device.send_frame(backlog)
-    assert views.policy(site.aggregator, "p")["draining"] == [old]
+    assert policy_view(site.aggregator, "p")["draining"] == [old]
     device.frame(10)
-    assert views.policy(site.aggregator, "p")["draining"] == []
+    assert policy_view(site.aggregator, "p")["draining"] == []
     assert site.values("r") == [1, 20]
 
 
@@ -111,12 +112,12 @@ def test_a_removed_policy_still_takes_the_backlog_of_an_offline_device(site):
     backlog = device.make_frame(1)
     site.wait(20_000)
     site.aggregator.remove("p", "test", site.now)
-    assert views.policies(site.aggregator)[0]["state"] == "removing"
+    assert at_once(policy_summaries(site.aggregator))[0]["state"] == "removing"
     device.heartbeat(backlog=1)
     device.obey()
     device.send_frame(backlog)
     device.frame()
-    assert (views.policies(site.aggregator), device.plans) == ([], {})
+    assert (at_once(policy_summaries(site.aggregator)), device.plans) == ([], {})
     assert site.values("r") == [1]
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from wellhead.cloud.control import versions
 from wellhead.cloud.model.errors import ConflictError, RefusedError
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.policies import param_views, policy_view
 
 SCALED = "param k = 1 in 0..100\nr = s |> map {value: value * k} |> store"
 COUNTED = "stream note = posted\nn = note |> window all {value: count()} |> store\n"
@@ -45,7 +45,7 @@ def push_canary(site, text, count=1, seconds=10):
 
 
 def canary(site):
-    return views.policy(site.aggregator, "p")["canary"]
+    return policy_view(site.aggregator, "p")["canary"]
 
 
 def live(site, seconds, *devices):
@@ -74,7 +74,7 @@ def test_a_param_is_set_for_the_fleet_or_one_device_and_survives_a_crash(fleet):
     fleet.restart()
     obey(fleet)
     assert outputs(fleet) == [2, 5, 2]
-    [shown] = views.params(fleet.aggregator, "p")
+    [shown] = param_views(fleet.aggregator, "p")
     assert (shown["value"], shown["default"], shown["devices"]) == (2, 1, {"b": 5})
     set_params(fleet, "b", unset=["k"])
     assert outputs(fleet) == [2, 2, 2]
@@ -101,7 +101,7 @@ def test_a_bad_set_changes_nothing(fleet, change, cause):
     fleet.run("param j = 0\n" + SCALED)
     with pytest.raises(RefusedError, match=cause):
         set_params(fleet, **change)
-    assert [each["value"] for each in views.params(fleet.aggregator, "p")] == [0, 1]
+    assert [each["value"] for each in param_views(fleet.aggregator, "p")] == [0, 1]
 
 
 def test_rollbacks_go_further_back_and_unchanged_stages_keep_their_state(fleet):

@@ -6,7 +6,9 @@ from functools import partial
 import pytest
 
 from tests.edge.agent.works import HANG, Sensor
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.model.pacing import at_once
+from wellhead.cloud.views.alarms import alarm_views
+from wellhead.cloud.views.rows import latest_rows
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.simulator.virtual import site as virtual
 
@@ -36,11 +38,11 @@ class Plant(virtual.Site):
         self.run(ms)
 
     def alarm(self):
-        [found] = views.alarms(self.aggregator, self.now.us, None, True)
+        [found] = at_once(alarm_views(self.aggregator, self.now.us, None, True))
         return found["active"], found["stale"]
 
     def doubt(self, rule):
-        [row] = views.latest(self.aggregator, "p", rule, self.history.latest("p", rule))
+        [row] = at_once(latest_rows(self.aggregator, "p", rule, self.history.latest("p", rule)))
         return row.get("_stale_reason")
 
     def gaps(self, rule):

@@ -11,6 +11,7 @@ import pytest
 from wellhead.cloud.connectors import home_assistant, mqtt_rows
 from wellhead.cloud.connectors.home_assistant import Discovery, Newest, changes
 from wellhead.cloud.language import compile_policy
+from wellhead.cloud.model.pacing import at_once
 from wellhead.cloud.model.rows import Rule, make_chunks
 from wellhead.cloud.views.thinning import thin
 
@@ -63,7 +64,7 @@ def test_a_row_that_is_not_current_says_why():
 def discovered(rule="r", doubt=None, **record):
     """Each entity's component, settings and state, as Home Assistant's templates would give it."""
     newest = Newest(HOME, rule, (0, {"device": "küche 1"} | record), doubt)
-    messages = Discovery("homeassistant", "site").wanted([newest])
+    messages = dict(at_once(Discovery("homeassistant", "site").wanted([newest])))
     found = {}
     for topic, payload in messages.items():
         if topic.startswith("homeassistant/") and payload:
@@ -103,8 +104,12 @@ def test_a_fields_name_is_only_a_name_in_a_template(field):
 
 def test_an_entity_outlives_a_missing_value_but_not_its_rule():
     discovery = Discovery("homeassistant", "site")
-    held = discovery.wanted([Newest(HOME, "r", (0, {"device": "a", "temp": 1}), None)])
-    missing = discovery.wanted([Newest(HOME, "r", (0, {"device": "a", "temp": None}), None)])
+    held = dict(
+        at_once(discovery.wanted([Newest(HOME, "r", (0, {"device": "a", "temp": 1}), None)]))
+    )
+    missing = dict(
+        at_once(discovery.wanted([Newest(HOME, "r", (0, {"device": "a", "temp": None}), None)]))
+    )
     assert ["/rows/" in topic for topic, _ in changes(missing, held)] == [True]
     assert dict(changes({}, held)) == dict.fromkeys(held, b"")
 
@@ -113,7 +118,7 @@ def test_entities_are_bounded(monkeypatch):
     monkeypatch.setattr(home_assistant, "MAX_ENTITIES", 3)
     discovery = Discovery("homeassistant", "site")
     rows = [Newest(HOME, "r", (0, {"device": str(n), "temp": 1}), None) for n in range(5)]
-    assert (len(discovery.wanted(rows)), discovery.left_out) == (6, 2)
+    assert (len(at_once(discovery.wanted(rows))), discovery.left_out) == (6, 2)
 
 
 def test_thinning_keeps_every_lone_spike_of_every_key():

@@ -15,7 +15,7 @@ from wellhead.cloud.client.migration import Leader
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.shards import ALL
 from wellhead.cloud.scale import migration as handover
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.policies import policy_view
 from wellhead.protocol.topics import shard
 from wellhead.simulator.virtual.handover import SiteSide
 
@@ -63,7 +63,7 @@ def test_keys_orders_alarms_and_settings_go_along(fleet):
     assert found not in source.state.alarm_list.alarms
     assert target.state.devices["b"].generation == generation
     assert target.state.devices["b"].tags == {"kind": "press"}
-    states = {each["device"]: each["state"] for each in views.policy(target, "p")["devices"]}
+    states = {each["device"]: each["state"] for each in policy_view(target, "p")["devices"]}
     assert states == {"b": "running", "c": "offline"}
 
     key = fleet.first.crowd.devices["b"].settings.key

@@ -12,7 +12,7 @@ from wellhead.cloud.aggregator.shortfalls import Shortfalls
 from wellhead.cloud.aggregator.standing import Standings
 from wellhead.cloud.runtime.lineage import Scope
 from wellhead.cloud.runtime.version import VersionRuntime
-from wellhead.cloud.views import fleet as views
+from wellhead.cloud.views.alarms import alarm_view
 from wellhead.edge.agent import health
 from wellhead.edge.agent.actuators import Actuator
 from wellhead.edge.agent.framer import Framer
@@ -111,8 +111,8 @@ def hide_what_heartbeats_report(patch):
 
 
 def show_every_alarm_as_current(patch):
-    alarm = views.alarm
-    patch.setattr(views, "alarm", lambda *given: alarm(*given) | {"stale": False})
+    for module in "cloud.views.alarms", "simulator.faults.freshness":
+        patch.setattr(f"wellhead.{module}.alarm_view", lambda *a: alarm_view(*a) | {"stale": False})
 
 
 def keep_the_alarm_of_a_renamed_rule(patch):

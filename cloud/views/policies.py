@@ -1,0 +1,176 @@
+"""Policies, their versions and their params, as the API shows them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from wellhead.cloud.aggregator.core import Aggregator
+from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.control.versions import Version
+from wellhead.cloud.language import Policy
+from wellhead.cloud.model.errors import ConflictError
+from wellhead.cloud.model.pacing import Steps
+from wellhead.cloud.views.devices import Placement, placement_view
+from wellhead.cloud.views.health import each_device
+
+
+class _Connections(TypedDict):
+    """How events come in other than from devices, and where they are published."""
+
+    posted: list[str]
+    declared: dict[str, str]
+    publishes: list[dict[str, str]]
+
+
+class _Policy(_Connections):
+    policy: str
+    state: str
+    reason: str | None
+    version: str | None
+    number: int | None
+    canary: dict[str, Any] | None
+    runs_on_devices: bool
+    draining: list[str]
+    pushed_by: str
+    pushed_at: int
+    stored: list[str]
+    alarms: list[str]
+    queries: dict[str, list[str]]
+    counters: dict[str, int]
+    sources: list[dict[str, Any]]
+
+
+class PolicySummary(_Policy):
+    devices: dict[str, int]
+
+
+class OnDevice(Placement):
+    device: str
+
+
+class PolicyView(_Policy):
+    devices: Iterable[OnDevice]  # each is made as it is read
+    text: str
+
+
+class VersionView(TypedDict):
+    number: int
+    version: str | None
+    by: str
+    at: int
+    note: str
+    current: bool
+
+
+class ParamView(TypedDict):
+    name: str
+    value: Any
+    default: Any
+    kind: str | None
+    low: float | None
+    high: float | None
+    fixed: bool
+    devices: dict[str, Any]
+
+
+def policy_summaries(aggregator: Aggregator) -> Steps[PolicySummary]:
+    for name in sorted(aggregator.state.deployments):
+        states: Counter[str] = Counter()
+        for device in each_device(aggregator):
+            states[placement_view(aggregator, device, name)["state"]] += 1
+            yield None
+        if deployment := aggregator.state.deployments.get(name):
+            yield {**_policy(aggregator, deployment), "devices": dict(states)}
+
+
+def policy_view(aggregator: Aggregator, name: str) -> PolicyView:
+    deployment = aggregator.deployment(name)
+    devices: Iterable[OnDevice] = (
+        {"device": device.name, **placement_view(aggregator, device, name)}
+        for device in each_device(aggregator)
+    )
+    return {**_policy(aggregator, deployment), "devices": devices, "text": deployment.text}
+
+
+def _policy(aggregator: Aggregator, deployment: Deployment) -> _Policy:
+    name, newest = deployment.name, deployment.policy
+    versions = aggregator.state.versions.get(name)
+    state = "running" if deployment.runtime else "failed"
+    return {
+        "policy": name,
+        "state": "removing" if deployment.removed else state,
+        "reason": deployment.failure,
+        "version": newest.digest if newest else None,
+        "number": versions.newest.number if versions else None,
+        "canary": aggregator.canaries.view(deployment),
+        "runs_on_devices": bool(newest and newest.device_plan),
+        "draining": list(deployment.versions)[:-1],
+        "pushed_by": deployment.pushed_by,
+        "pushed_at": deployment.pushed_us // 1000,
+        "stored": stored_rules(deployment),
+        "alarms": [] if deployment.removed else list(aggregator.state.alarm_list.rules(name)),
+        **_connections(newest),
+        "queries": dict(newest.queries) if newest else {},
+        "counters": dict(deployment.runtime.counters) if deployment.runtime else {},
+        "sources": aggregator.outside.view(name),
+    }
+
+
+def version_view(aggregator: Aggregator, name: str, found: Version) -> VersionView:
+    deployment = aggregator.state.deployments.get(name)
+    is_newest = found is aggregator.state.history(name).newest
+    return {
+        "number": found.number,
+        "version": found.digest,
+        "by": found.by,
+        "at": found.at_us // 1000,
+        "note": found.note,
+        "current": is_newest and deployment is not None and not deployment.removed,
+    }
+
+
+def param_views(aggregator: Aggregator, name: str) -> list[ParamView]:
+    deployment = aggregator.deployment(name)
+    runtime, newest = deployment.runtime, deployment.policy
+    if runtime is None or newest is None:
+        raise ConflictError(f"the policy `{name}` is not running")
+    values, settings = runtime.params(), runtime.settings()
+    return [
+        {
+            "name": param,
+            "value": values[param],
+            "default": declared.default,
+            "kind": declared.kind,
+            "low": declared.low,
+            "high": declared.high,
+            "fixed": param in newest.planner.policy.fixed,
+            "devices": {owner: value for owner, of, value in settings if owner and of == param},
+        }
+        for param, declared in newest.params.items()
+    ]
+
+
+def _connections(policy: Policy | None) -> _Connections:
+    if policy is None:
+        return {"posted": [], "declared": {}, "publishes": []}
+    flows, quote = policy.planner.policy.flows, policy.planner.source.quote
+    outer = {n: s.kind for n, s in policy.streams.items() if s.kind not in ("device", "presence")}
+    return {
+        "posted": [name for name, kind in outer.items() if kind == "posted"],
+        "declared": {name: quote(flows[name].node) for name in outer},
+        "publishes": [
+            {
+                "rule": output["rule"],
+                "topic": "".join(f"{{{p}}}" if i % 2 else p for i, p in enumerate(output["topic"])),
+            }
+            for output in policy.outputs
+            if output["kind"] == "publish"
+        ],
+    }
+
+
+def stored_rules(deployment: Deployment) -> list[str]:
+    rules = deployment.policy.rules if deployment.policy else {}
+    return [name for name, rule in rules.items() if rule.stored]

@@ -1,0 +1,83 @@
+"""Stored rows, and the gaps in them, as the API shows them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from wellhead.cloud.aggregator.core import Aggregator
+from wellhead.cloud.aggregator.currency import Currency, marks
+from wellhead.cloud.model.errors import RefusedError, UnknownNameError
+from wellhead.cloud.model.pacing import Steps
+from wellhead.cloud.model.rows import Event, Gap
+from wellhead.cloud.views.policies import stored_rules
+from wellhead.protocol.rows import row
+
+_REKEYED = "rule gone: the rule has another key now"
+
+GapView = TypedDict(
+    "GapView",
+    {
+        "device": str,
+        "policy": str | None,
+        "policies": dict[str, list[str]] | None,
+        "from": int,
+        "to": int,
+        "open": bool,
+        "results": int | None,
+        "reason": str,
+        "detail": str | None,
+    },
+)
+
+
+def latest_rows(
+    aggregator: Aggregator, policy: str, rule: str, events: list[Event]
+) -> Steps[dict[str, Any]]:
+    """All of a rule's latest rows, among which may be those of a key that it once had."""
+    deployment = aggregator.state.deployments.get(policy)
+    plan = deployment.policy.aggregator_plan if deployment and deployment.policy else {}
+    stores = (each for each in plan.get("outputs", ()) if each["kind"] == "store")
+    key = next((each["key"] for each in stores if each["rule"] == rule), None)
+    keys: list[str] = []
+    newest: dict[str, int] = {}
+    for t, record in events:
+        keys.append(found := repr([record.get(field) for field in key or ()]))
+        newest[found] = max(t, newest.get(found, t))
+        yield None
+    currency = Currency(aggregator)
+    for found, (t, record) in zip(keys, events, strict=True):
+        is_rekeyed = key is not None and (t < newest[found] or not record.keys() >= set(key))
+        why = _REKEYED if is_rekeyed else currency.doubt(policy, rule, t, record)
+        yield {"_rule": rule, **row(t, record), "_stale": False, **marks(why)}
+
+
+def gap_view(found: Gap, now_us: int) -> GapView:
+    return {
+        "device": found.device,
+        "policy": found.policy,
+        "policies": found.hit,
+        "from": found.from_t // 1000,
+        "to": -(-max(found.to_t, now_us if found.is_open else found.to_t) // 1000),
+        "open": found.is_open,
+        "results": found.results,
+        "reason": found.reason,
+        "detail": found.detail,
+    }
+
+
+def check_stored(
+    aggregator: Aggregator, in_store: Iterable[tuple[str, str]], policy: str, rule: str
+) -> None:
+    """Raise unless the rule stores rows, or once did."""
+    known = {name: set(stored_rules(each)) for name, each in aggregator.state.deployments.items()}
+    for name, stored in in_store:
+        known.setdefault(name, set()).add(stored)
+    if policy not in known:
+        raise UnknownNameError("policy", policy, known)
+    if rule in known[policy]:
+        return
+    deployment = aggregator.state.deployments.get(policy)
+    if deployment and deployment.policy and rule in deployment.policy.rules:
+        raise RefusedError(f"`{policy}.{rule}` keeps no rows: end the rule with `|> store`")
+    raise UnknownNameError(f"stored rule in `{policy}`", rule, known[policy])

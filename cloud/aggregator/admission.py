@@ -74,7 +74,7 @@ def admit_device(name: str, tags: dict[str, Any]) -> dict[str, Any]:
     if name != name.strip() or not name.strip("."):
         raise RefusedError("a device's name cannot be only dots, or start or end with a space")
     checked: dict[str, Any] = plain(tags)
-    if len(repr(checked)) > MAX_TAGS_BYTES:
+    if len(repr(checked).encode()) > MAX_TAGS_BYTES:
         raise RefusedError(f"a device's tags may take at most {MAX_TAGS_BYTES} bytes")
     return checked
 

@@ -87,6 +87,9 @@ class Guard:
             if wait_s := self._sign_ins.take(address):
                 return await _too_many("failed sign-ins", wait_s)(scope, receive, send)
             send = self._forgiving(send, address)
+        if headers.get("content-encoding", "").lower() in ("gzip", "deflate", "br", "zstd"):
+            cause = "a request cannot be compressed; send it with no `Content-Encoding`"
+            return await JSONResponse({"error": cause}, 422)(scope, receive, send)
         announced = int(headers.get("content-length", 0))
         app = self._export if _EXPORT.fullmatch(scope["path"]) else self._app
         await app(scope, _limited(receive, announced, limit), send)

@@ -155,6 +155,8 @@ class Login(TypedDict, total=False):
 
 
 class Identity(Login):
+    max_message_bytes: NotRequired[int]
+    max_topic_bytes: NotRequired[int]
     device: str
     key: str
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.limits.excess import REFUSALS, frame, nested, rule, table
+from tests.limits.excess import REFUSALS, frame, nested, rule
 from wellhead.cloud.aggregator.admission import admit_device
 from wellhead.cloud.aggregator.outside.payloads import read_records
 from wellhead.cloud.language import compile_policy
@@ -11,11 +11,6 @@ from wellhead.protocol import cbor, cbor_board, envelope
 from wellhead.protocol.columns import SAME
 
 RULE = "\nout = s |> store"
-
-
-def defs(count):
-    lines = [f"def f{n + 1}(x) = -f{n}(x)" for n in range(count - 1)]
-    compile_policy("\n".join(["def f0(x) = x", *lines, f"out = s |> map {{v: f{count - 1}(v)}}"]))
 
 
 def message(size):
@@ -39,7 +34,15 @@ EDGES = {
     "posted events": (10_000, lambda n: read_events([{}] * n, 0)),
     "posted nesting": (16, lambda n: read_events({"v": nested(n - 1)}, 0)),
     "outside events": (10_000, lambda n: read_records(b"[" + b"{}," * (n - 1) + b"{}]")),
-    "tags": (4096, lambda n: admit_device("a", {"t": "x" * (n - len('{"t": ""}'))})),
+    "tags": (
+        4096,
+        lambda n: admit_device("a", {"t": "ü" + "x" * (n - len('{"t": "ü"}'.encode()))}),
+    ),
+    "steps": (
+        24,
+        lambda n: rule(f"match {' then '.join(f'a{i}(v)' for i in range(n))} within 1s {{x: 1}}"),
+    ),
+    "matched events": (1000, lambda n: rule(f"match {n} a(v) within 1s {{x: 1}}")),
 }
 
 

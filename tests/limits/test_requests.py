@@ -60,6 +60,16 @@ def test_a_long_body_is_refused_before_any_of_it_is_sent(capped, method, path, w
     assert reply.startswith("HTTP/1.1 413") and f"larger than {words}" in reply
 
 
+def test_a_body_may_be_as_long_as_its_limit_and_not_compressed(capped):
+    def post(size, **headers):  # in chunks, so that its length is not announced
+        return capped.http.post(
+            "/api/streams/s", content=iter([b"[]".ljust(size)]), headers=headers
+        )
+
+    assert [post(size).status_code for size in (1 << 20, (1 << 20) + 1)] == [200, 413]
+    assert "cannot be compressed" in post(2, **{"Content-Encoding": "gzip"}).json()["error"]
+
+
 def test_a_head_without_end_is_refused(capped):
     assert exchange(capped, b"GET /healthz HTTP/1.1\r\nX: " + b"x" * 66_000).startswith(
         b"HTTP/1.1 400"

@@ -37,7 +37,6 @@ def demo(
     seed: SeedOption = 1,
 ) -> None:
     """Watch a simulated world run on real agents and a real aggregator, with nothing to install."""
-    import logging
     import math
 
     from wellhead.simulator.worlds.catalogue import find
@@ -46,7 +45,6 @@ def demo(
         fail("--seconds must be a number")
     if virtual and port is not None:
         fail("virtual time has no web page: leave out --port or --virtual")
-    logging.getLogger("mqtt").setLevel(logging.CRITICAL)
     show, stop = partial(print, flush=True), stop_on_signal()
     with refusals():
         if virtual:

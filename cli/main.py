@@ -61,7 +61,6 @@ COMMANDS = {
 }
 _GROUPS = ("cluster",)  # their modules define `app`, with commands of its own
 _AGGREGATOR_PACKAGES = (
-    "amqtt",
     "cryptography",
     "fastapi",
     "pydantic",

@@ -69,7 +69,6 @@ def serve(
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("wellhead").setLevel(logging.INFO)
-    logging.getLogger("mqtt").setLevel(logging.CRITICAL)  # the link reports failures itself
     # Events that wait a few seconds would else make the collector walk all state again and again.
     gc.set_threshold(50_000, 10, 20)
     if advertise and not listen:

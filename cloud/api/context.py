@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from wellhead.cloud.aggregator.service import Service
-from wellhead.cloud.control.tokens import Tokens
+from wellhead.cloud.control.tokens import Caller, Tokens
 from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.pacing import Pacer
 from wellhead.cloud.storage.history import History
@@ -21,5 +21,6 @@ class Context:
     others: Callable[[], dict[str, list[int]]]  # the shards of the aggregators that share it
     backup: Callable[[], IO[bytes]]  # a temporary file; it blocks
     device_login: Callable[[str, bytes], dict[str, str]]  # from a device's name and key
-    viewer: dict[str, str] | None  # the browsers' login at the broker, under `--listen`
+    # Under `--listen`, a token's login at the broker. The function says if the token has ended.
+    viewer: Callable[[Caller, Callable[[], bool]], dict[str, str]] | None
     pacer: Pacer = field(default_factory=Pacer)

@@ -37,6 +37,7 @@ class Tagged(schemas.Named):
 class Status(TypedDict):
     status: str
     broker: str
+    embedded_broker: bool
     warnings: list[str]
     position: int
     counters: dict[str, int]
@@ -62,6 +63,7 @@ def fleet_routes(context: Context) -> APIRouter:
         found: Status = {
             "status": service.problem() or "ok",
             "broker": str(context.broker),
+            "embedded_broker": not aggregator.config.broker,
             "warnings": service.warnings(),
             "position": aggregator.state.position,
             "counters": dict(sorted(aggregator.state.counters.items())),

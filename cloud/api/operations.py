@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import IO, Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from wellhead.cloud.api import schemas
@@ -70,11 +70,12 @@ def operation_routes(context: Context) -> APIRouter:
         return StreamingResponse(_pieces(file), 200, headers | _PRIVATE, "application/zip")
 
     @routes.get("/broker/viewer", response_model=dict[str, str], **needs(Role.VIEW))
-    async def viewer() -> Any:
-        """The broker's WebSocket, and a login that can only read `live/#`. It lasts one start."""
+    async def viewer(request: Request) -> Any:
+        """The broker's WebSocket, and a login that reads live detail and ends with this token."""
         if context.viewer is None:
             raise HTTPException(404, "only the broker of `serve --listen` has a viewer's login")
-        return JSONResponse(context.viewer, headers=_PRIVATE)
+        login = context.viewer(request.state.caller, request.state.is_revoked)
+        return JSONResponse(login, headers=_PRIVATE)
 
     return routes
 

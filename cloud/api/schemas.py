@@ -159,6 +159,8 @@ class Identity(Login):
     max_topic_bytes: NotRequired[int]
     device: str
     key: str
+    max_message_bytes: NotRequired[int]
+    max_topic_bytes: NotRequired[int]
 
 
 class Named(TypedDict):

@@ -27,6 +27,7 @@ class ApiError(RefusedError):
 
 class Client:
     def __init__(self, url: str, token: str) -> None:
+        self.token = token
         if not (token.isascii() and token.isprintable()):
             raise RefusedError("the token is wrong: it holds characters that no token has")
         try:

@@ -8,7 +8,7 @@ import shutil
 import signal
 import sys
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from ipaddress import ip_address
@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import cbor2
 
 from wellhead.cloud.control.devices import masked_key
+from wellhead.cloud.control.tokens import Caller
 from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import ConflictError, RefusedError
@@ -29,10 +30,10 @@ from wellhead.cloud.server.logins import (
     invite_peers,
     join_file,
 )
+from wellhead.cloud.server.viewers import READS, Viewers, viewers_access
 from wellhead.cloud.storage.files import write_private
 from wellhead.cloud.storage.folder import DataFolder
-from wellhead.protocol.envelope import MAX_BYTES
-from wellhead.protocol.topics import ALL_BLOCKS
+from wellhead.protocol.pieces import LARGEST_LIMIT_BYTES
 
 if TYPE_CHECKING:
     from wellhead.cloud.aggregator.commit import Commit
@@ -44,6 +45,8 @@ _WEBSOCKET_PORT = 8471
 _PEERS_PORT = 8884
 _START_S = 20
 _RETRY_S = 1
+_EXPIRY_S = 0.5
+_LOCAL = (LOOPBACK, "::1")
 _ELSEWHERE = ("/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin")
 # Entries of the log that never change a key. Each starts with its kind, after one byte.
 _ROUTINE = tuple(
@@ -68,6 +71,7 @@ log_type information
 set_tcp_nodelay true
 max_packet_size {packet_bytes}
 max_queued_bytes {queued_bytes}
+max_queued_messages {queued_messages}
 
 listener {port} {bind}
 certfile server.crt
@@ -94,6 +98,7 @@ _WEBSOCKET = """
 listener {port} {bind}
 protocol websockets
 {domain}
+{tls}
 allow_anonymous false
 password_file run/viewer.passwords
 acl_file run/viewer.acl
@@ -107,10 +112,7 @@ def find_mosquitto() -> str | None:
 
 
 class Mosquitto:
-    """Devices have a TLS listener, the aggregator one on loopback, and browsers a WebSocket.
-
-    The WebSocket is plain, since no browser trusts our authority, so it binds where the API does.
-    """
+    """Devices have a TLS listener, the aggregator one on loopback, and browsers a WebSocket."""
 
     def __init__(
         self, folder: DataFolder, config: Config, address: str, advertise: str | None, web_host: str
@@ -131,15 +133,17 @@ class Mosquitto:
         self._has_peers = config.shards is not None or join_file(folder).exists()
         self._peer: Login | None = None
         self._choose_ports()
-        self._own, self.viewer = Login.random("aggregator"), Login.random("viewer")
-        self.viewer_login: dict[str, str] | None = None
+        self._own, self._viewers = Login.random("aggregator"), Viewers()
+        self.has_websocket = self._keys_are_due = True
+        self._written: dict[str, str] = {}
         self._process: asyncio.subprocess.Process | None = None
-        self._is_running = False
+        self._is_running = self._is_stale = False
         self._devices: dict[tuple[str, bytes], tuple[str, str]] | None = None
         name = self._listen.names[0]
         self.address = str(BrokerAddress(name, self._port, tls=True))
-        web_name = name if ip_address(self._web_bind).is_unspecified else web_host
-        websocket = str(BrokerAddress(web_name, self._web_port)).replace("mqtt", "ws", 1)
+        self._web_name = name if ip_address(self._web_bind).is_unspecified else web_host
+        web = BrokerAddress(self._web_name, self._web_port, tls=self._web_bind not in _LOCAL)
+        websocket = str(web).replace("mqtt", "ws", 1)
         self.config = replace(
             config,
             broker=f"mqtt://{self._own.username}:{self._own.password}@{LOOPBACK}:{self._own_port}",
@@ -182,7 +186,7 @@ class Mosquitto:
                 "Devices enrolled before the first --listen have no login at this broker. "
                 "Give each one with `wellhead enroll NAME --replace --tag … --out FILE`."
             )
-        issue(self._path, self._listen.names)
+        issue(self._path, [*self._listen.names, self._web_name])
         service.aggregator.handover.keeps_logins = True
         if self._has_peers:
             address = BrokerAddress(self._listen.names[0], self._peers_port, tls=True)
@@ -192,19 +196,25 @@ class Mosquitto:
         self._write_lists()
         try:
             try:
-                await self._start(websocket=True)
-                self.viewer_login = {"url": str(self.config.broker_websocket), **vars(self.viewer)}
+                await self._start()
             except RefusedError as error:
                 if "websocket" not in str(error).lower():
                     raise
                 _log.warning("This Mosquitto has no WebSockets; browsers use the aggregator.")
-                await self._start(websocket=False)
+                self.has_websocket = False
+                await self._start()
             self._folder.remember(listen_port=self._port, websocket_port=self._web_port)
             service.on_commit(self._follow)
-            service.add_task(lambda: self._watch(websocket=self.viewer_login is not None))
+            service.add_task(self._watch)
+            service.add_task(self._end_expired_logins)
             yield
         finally:
             await self._stop()
+
+    def viewer(self, caller: Caller, is_revoked: Callable[[], bool]) -> dict[str, str]:
+        login = self._viewers.login(caller, is_revoked)
+        self._reload()
+        return {"url": str(self.config.broker_websocket), "reads": READS, **vars(login)}
 
     def _read_guests(self) -> tuple[str, str]:
         """The user's own accounts, for other people's sensors and for Home Assistant."""
@@ -213,10 +223,18 @@ class Mosquitto:
         return passwords + "\n", access
 
     def _write(self, name: str, text: str) -> None:
-        write_private(self._path / "run" / name, text.encode())
+        if self._written.get(name) != text:
+            write_private(self._path / "run" / name, text.encode())
+            self._written[name], self._is_stale = text, True
 
-    def _write_lists(self) -> bool:
-        """Returns whether the devices have changed."""
+    def _write_lists(self) -> None:
+        self._write("viewer.passwords", self._viewers.passwords())
+        self._write("viewer.acl", viewers_access(self._state))
+        if self._keys_are_due:
+            self._write_devices()
+            self._keys_are_due = False
+
+    def _write_devices(self) -> None:
         known, devices = self._devices or {}, {}
         own = {n: [d.salt, d.mask] for n, d in self._state.devices.items() if not d.revoked}
         for name, (salt, mask) in (self._state.moves.lodgers | own).items():
@@ -227,64 +245,73 @@ class Mosquitto:
                 entry = login.username, login.hashed()
             devices[name, salt] = entry
         if devices == self._devices:
-            return False
+            return
         usernames = {name: username for (name, _), (username, _) in devices.items()}
         prefixes = ("live/", *self.config.allow_topics)
         passwords = "".join(line for _, line in devices.values())
         self._write("devices.passwords", self._guests[0] + passwords)
         self._write("devices.acl", access_list(usernames, prefixes, self._guests[1]))
         self._devices = devices
-        return True
 
     def _follow(self, commit: "Commit") -> None:
         """This runs before the API replies, so a login is ready when its key is given out."""
-        if any(not entry.startswith(_ROUTINE, 1) for entry in commit.entries):
+        may_change_keys = any(not entry.startswith(_ROUTINE, 1) for entry in commit.entries)
+        if may_change_keys or commit.assignments:
+            self._keys_are_due |= may_change_keys
+            self._reload()
+
+    async def _end_expired_logins(self) -> None:
+        """It also tries again after a list could not be written."""
+        while True:
+            await asyncio.sleep(_EXPIRY_S)
             self._reload()
 
     def _reload(self) -> None:
         try:
-            changed = self._write_lists()
+            self._write_lists()
         except OSError as error:
             _log.error("Cannot update Mosquitto's lists (%s); trying again.", error)
-            asyncio.get_running_loop().call_later(_RETRY_S, self._reload)
-            return
-        if changed:
-            self._hang_up()
+        self._hang_up()
 
     def _hang_up(self) -> None:
         """Mosquitto reads its lists again, and disconnects whoever is no longer in them."""
-        if self._process and self._is_running:
+        if self._process and self._is_running and self._is_stale:
+            self._is_stale = False
             with suppress(ProcessLookupError):
                 self._process.send_signal(signal.SIGHUP)
 
-    def _write_settings(self, websocket: bool) -> None:
+    def _write_settings(self) -> None:
         settings = _SETTINGS.format(
             # Only root's Mosquitto changes its user, after which it could not read our files.
             user="root" if os.geteuid() == 0 else "mosquitto",
-            packet_bytes=MAX_BYTES + 1024,
+            packet_bytes=LARGEST_LIMIT_BYTES,
             queued_bytes=32 << 20,
+            # At QoS 0 only this bounds a slow reader's queue, so it cannot be "no limit".
+            queued_messages=20_000,
             port=self._port,
             bind=self._listen.bind,
             own_port=self._own_port,
             loopback=LOOPBACK,
         )
-        if websocket:
+        if self.has_websocket:
             # Without the domain, some builds ignore an IPv4 address and listen on all of IPv6.
             domain = "" if ":" in self._web_bind else "socket_domain ipv4"
-            settings += _WEBSOCKET.format(port=self._web_port, bind=self._web_bind, domain=domain)
-        rights = {self._own: ["readwrite #"], self.viewer: ["read live/#", f"read {ALL_BLOCKS}"]}
+            stem = "browsers" if (self._path / "browsers.crt").exists() else "server"
+            tls = "" if self._web_bind in _LOCAL else f"certfile {stem}.crt\nkeyfile {stem}.key"
+            settings += _WEBSOCKET.format(
+                port=self._web_port, bind=self._web_bind, domain=domain, tls=tls
+            )
         if self._peer:
             user = self._peer.username
             settings += _PEERS.format(port=self._peers_port, bind=self._listen.bind, user=user)
-            rights[self._peer] = ["readwrite #"]
         self._write("mosquitto.conf", settings)
-        for login, granted in rights.items():
+        for login in filter(None, [self._own, self._peer]):
             self._write(f"{login.username}.passwords", login.hashed())
-            lines = "".join(f"topic {right}\n" for right in granted)
-            self._write(f"{login.username}.acl", f"user {login.username}\n{lines}")
+            self._write(f"{login.username}.acl", f"user {login.username}\ntopic readwrite #\n")
 
-    async def _start(self, websocket: bool) -> None:
-        self._write_settings(websocket)
+    async def _start(self) -> None:
+        self._write_settings()
+        self._is_stale = False
         command = [self._program, "-c", "run/mosquitto.conf"]
         if sys.platform == "linux":
             command = [sys.executable, "-I", "-S", "-c", _TETHER, str(os.getpid()), *command]
@@ -296,15 +323,13 @@ class Mosquitto:
             stderr=asyncio.subprocess.PIPE,
             start_new_session=True,  # Ctrl-C is for the aggregator, which stops the broker last
         )
-        listed = self._devices
         said: deque[str] = deque(maxlen=3)
         with suppress(TimeoutError):
             async with asyncio.timeout(_START_S):
                 async for line in self._lines():
                     if re.fullmatch(r"mosquitto version \S+ running", line):
                         self._is_running = True
-                        if self._devices is not listed:
-                            self._hang_up()
+                        self._hang_up()
                         return
                     said.append(line)
         await self._stop()
@@ -320,7 +345,7 @@ class Mosquitto:
             if "does not contain '%c'" not in line:  # our patterns are meant for every user
                 yield line
 
-    async def _watch(self, websocket: bool) -> None:
+    async def _watch(self) -> None:
         """Pass its errors on, each kind once, and start it again if it ends."""
         told: deque[str] = deque(maxlen=16)
         while True:
@@ -333,7 +358,7 @@ class Mosquitto:
             while not self._is_running:
                 await asyncio.sleep(_RETRY_S)
                 try:
-                    await self._start(websocket)
+                    await self._start()
                 except (RefusedError, OSError) as error:
                     if str(error) not in told:
                         told.append(str(error))

@@ -11,6 +11,7 @@ from functools import partial
 import uvicorn
 
 from wellhead.cloud.aggregator.service import Service
+from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.api.access import MAX_HEAD_BYTES, Caller, Role
 from wellhead.cloud.api.app import create_app
 from wellhead.cloud.api.context import Context
@@ -27,9 +28,11 @@ from wellhead.cloud.scale.flink.attaching import attach_cluster
 from wellhead.cloud.scale.owners import Owners
 from wellhead.cloud.server.backup import temporary_backup
 from wellhead.cloud.server.blocks import BlockLink
-from wellhead.cloud.server.logins import PEER, enrolled_fields
+from wellhead.cloud.server.broker import embedded_broker
+from wellhead.cloud.server.logins import PEER, Login, enrolled_fields
 from wellhead.cloud.server.mosquitto import Mosquitto
 from wellhead.cloud.server.opening import open_aggregator
+from wellhead.cloud.server.rights import admit
 from wellhead.cloud.server.shipping import shipping
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.views.health import twin_warnings
@@ -90,14 +93,16 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
                 "aggregators that share the shards must share a broker: name it with --broker"
             )
         else:
-            broker = BrokerAddress(LOOPBACK, folder.broker_port(config))
+            login = Login.random("aggregator")
+            broker = BrokerAddress(LOOPBACK, folder.broker_port(config), **vars(login))
         broker = config.reach(broker, folder.path)
         listener = stack.enter_context(_listen(options.host, config.port))
         aggregator, log, store = stack.enter_context(open_aggregator(folder, config))
         if not config.broker:
-            from wellhead.cloud.server.broker import embedded_broker
-
-            await stack.enter_async_context(embedded_broker(broker.port))
+            state = aggregator.state
+            key_of = partial(_device_key, state, folder.root_key())
+            rights = partial(admit, login.password, tokens.caller, key_of, config)
+            await stack.enter_async_context(embedded_broker(broker.port, rights, state.counters))
 
         service = Service(aggregator, log, store, partial(Link, broker))
         aggregator.identity = folder.identity()
@@ -122,7 +127,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
             others=owners.others,
             backup=partial(temporary_backup, folder),
             device_login=partial(enrolled_fields, folder),
-            viewer=mosquitto.viewer_login if mosquitto else None,
+            viewer=mosquitto.viewer if mosquitto and mosquitto.has_websocket else None,
         )
         http = _HttpServer(
             uvicorn.Config(
@@ -151,6 +156,11 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
             finally:
                 service.stop()
                 http.should_exit = True
+
+
+def _device_key(state: State, root_key: bytes, name: str) -> bytes | None:
+    device = state.devices.get(name)
+    return device.key(root_key) if device and not device.revoked else None
 
 
 def _configure(config: Config, options: Options) -> Config:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from threading import Event
 from typing import Any
@@ -49,7 +50,10 @@ class LiveStage(Stage):
         self._connection_of: dict[str, Connection] = {}
         self._switched_on: set[str] = set()
         self._client = client
-        self._broker = broker or BrokerAddress.parse(client.get("status")["broker"])
+        status = client.get("status", health=False)
+        self._broker = self._tablets_broker = broker or BrokerAddress.parse(status["broker"])
+        if status.get("embedded_broker") and str(self._broker) == status["broker"]:
+            self._tablets_broker = replace(self._broker, username="tablet", password=client.token)
         self._heartbeat_ms = heartbeat_ms
         self._requests = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
         self._servers = ExitStack()
@@ -135,7 +139,7 @@ class LiveStage(Stage):
         def hear(topic: str, payload: bytes) -> None:
             heard.append(Message(self.now_ms, topic, payload))
 
-        self._open(Connection(self._broker, [pattern], hear, lambda _: None, self.counters))
+        self._open(Connection(self._tablets_broker, [pattern], hear, lambda _: None, self.counters))
         return heard
 
     def serve(self, server: Server) -> str:

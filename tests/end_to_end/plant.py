@@ -29,9 +29,9 @@ def until(condition, what, seconds=30):
     return found
 
 
-def is_listening(port):
+def is_listening(port, host="127.0.0.1"):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0
 
 
 class Plant:
@@ -66,14 +66,14 @@ class Plant:
         until(lambda: is_listening(port), "Mosquitto")
         return process
 
-    def serve(self, *options, status=200):
-        port = free_port()
+    def serve(self, *options, status=200, host="127.0.0.1"):
+        port, options = free_port(), ("--host", host, *options)
         self.server = self.start("serve", *WELLHEAD, "serve", "--port", str(port), *options)
-        self.url = self.http.base_url = f"http://127.0.0.1:{port}"
+        self.url = self.http.base_url = f"http://{host}:{port}"
 
         def is_ready():
             assert self.server.poll() is None, self.output("serve")
-            return is_listening(port) and self.http.get("/healthz").status_code == status
+            return is_listening(port, host) and self.http.get("/healthz").status_code == status
 
         until(is_ready, "the aggregator")
         self.http.headers["Authorization"] = f"Bearer {self.folder.admin_token()}"
@@ -112,10 +112,12 @@ class Plant:
         options = ["--engine", engine, *(["--heap", heap] if heap else [])]
         return self.start(name, *WELLHEAD, "agent", f"{name}.toml", *options)
 
-    def listen(self, port, *topics):
+    def listen(self, port, *topics, token=None):
         """A list that fills with (Unix seconds, topic, payload), also after the broker returns."""
         heard, subscribed = [], []
         client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+        if token := token or (self.server and self.folder.admin_token()):
+            client.username_pw_set("test", token)  # for the embedded broker
         client.reconnect_delay_set(1, 1)
         client.on_connect = lambda *_: client.subscribe([(topic, 0) for topic in topics])
         client.on_subscribe = lambda *_: subscribed.append(True)

@@ -17,10 +17,11 @@ HEALTHY_RMS, FAILING_RMS = 0.075, 0.672
 FRESH_S, LEASE_S = 3, 10
 # The embedded broker dies with its aggregator. This one stands in, so the press can be heard.
 BARE_BROKER = """
-import asyncio, sys
+import asyncio, collections, sys
 from wellhead.cloud.server.broker import embedded_broker
+from wellhead.cloud.server.rights import Rights
 async def main():
-    async with embedded_broker(int(sys.argv[1])):
+    async with embedded_broker(int(sys.argv[1]), lambda *_: Rights(), collections.Counter()):
         await asyncio.Event().wait()
 asyncio.run(main())
 """

@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import closing
+from functools import partial
 
 import paho.mqtt.publish
 
@@ -20,9 +21,11 @@ seen = ask |> map {value: m.value} |> store
 """
 
 
-def publish(port, topic, *payloads, retain=False):
+def publish(port, topic, *payloads, retain=False, token=None):
     messages = [(topic, payload, 1, retain) for payload in payloads]
-    paho.mqtt.publish.multiple(messages, "127.0.0.1", port)
+    paho.mqtt.publish.multiple(
+        messages, "127.0.0.1", port, auth=token and {"username": "test", "password": token}
+    )
 
 
 def values(rows):
@@ -89,15 +92,16 @@ def test_kill_9_in_a_burst_loses_and_doubles_nothing(plant, mosquitto):
 
 def test_the_embedded_broker_and_a_sparkplug_rebirth(live, plant):
     live.start('allow_topics = ["spBv1.0/"]')
-    port = live.running.context.broker.port
-    publish(port, "live/a/state", "old", retain=True)
+    port, token = live.running.context.broker.port, live.folder.admin_token()
+    say = partial(publish, port, token=token)
+    say("live/a/state", "old", retain=True)
     live.push(POLICY + 'stream s = mqtt("spBv1.0/g/NDATA/+")\nplc = s |> store')
-    commands = plant.listen(port, "spBv1.0/g/NCMD/#")
-    publish(port, "live/a/state", "new", retain=True)
-    publish(port, "spBv1.0/g/NDATA/gw", metric(alias=1, value=4))
+    commands = plant.listen(port, "spBv1.0/g/NCMD/#", token=token)
+    say("live/a/state", "new", retain=True)
+    say("spBv1.0/g/NDATA/gw", metric(alias=1, value=4))
     until(lambda: ("spBv1.0/g/NCMD/gw", REBIRTH) in [c[1:] for c in commands], "the command")
-    publish(port, "spBv1.0/g/NBIRTH/gw", metric("value", 1, 4))
-    publish(port, "spBv1.0/g/NDATA/gw", metric(alias=1, value=5))
+    say("spBv1.0/g/NBIRTH/gw", metric("value", 1, 4))
+    say("spBv1.0/g/NDATA/gw", metric(alias=1, value=5))
     assert values(live.rows("plc", 1)) == [5]
     assert values(live.rows("r", 1)) == ["new"]
 
@@ -106,9 +110,10 @@ def test_a_broker_that_does_not_know_mqtt_5(live, tmp_path_factory):
     with closing(Live(tmp_path_factory.mktemp("other"))) as other:
         other.start()
         broker = other.running.context.broker
-        live.start(f'broker = "{broker}"')
+        token = other.folder.admin_token()
+        live.start(f'broker = "mqtt://test:{token}@127.0.0.1:{broker.port}"')
         live.push(POLICY)
-        publish(broker.port, "live/a/state", 1)
+        publish(broker.port, "live/a/state", 1, token=token)
         assert values(live.rows("r", 1)) == [1]
         live.close()
 

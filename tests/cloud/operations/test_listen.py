@@ -121,6 +121,56 @@ def test_logins_follow_keys(plant):
     assert not bystander.is_cut_off
 
 
+@pytest.mark.parametrize("end", ["revoked", "expired"])
+def test_a_browsers_login_is_its_tokens_own_and_ends_with_it(plant, end):
+    body = {"name": end, "role": "view", "expires_s": 5 if end == "expired" else None}
+    token = plant.http.post("/api/tokens", json=body).json()["token"]
+    login = plant.http.get(
+        "/api/broker/viewer", headers={"Authorization": f"Bearer {token}"}
+    ).json()
+    tablet, bystander = Visitor(login, "live/#"), Visitor(plant.get("broker/viewer"), "live/#")
+    tablet.wait(lambda: tablet.heard, "live detail")
+    if end == "revoked":
+        plant.http.delete("/api/tokens/revoked").raise_for_status()
+    tablet.wait(lambda: tablet.is_cut_off, "the broker to end its connection")
+    assert not Visitor(login).is_in
+    bystander.say("live/bystander")
+    assert not bystander.is_cut_off
+
+
+def test_browsers_get_no_blocks_of_a_device_that_packs_other_topics(plant):
+    plain = Visitor(enroll(plant, "plain"))
+    viewer = Visitor(plant.get("broker/viewer"), "wellhead/#")
+    login = tomllib.loads((plant.path / "pi.toml").read_text())
+    text = 'devices device == "pi"\nr = tick |> publish "plant/{device}" every 1s'
+    plant.http.put("/api/policies/packs", json={"text": text}).raise_for_status()
+    until(lambda: "running" in [d["state"] for d in plant.get("policies/packs")["devices"]], "it")
+
+    def blocks_heard():
+        viewer.heard.clear()
+        Visitor(login).say(topics.blocks("pi"))
+        plain.say(topics.blocks("plain"))
+        viewer.wait(lambda: topics.blocks("plain") in viewer.tests_heard(), "the last block")
+        return viewer.tests_heard()
+
+    assert blocks_heard() == [topics.blocks("plain")]
+    plant.http.delete("/api/policies/packs").raise_for_status()
+    until(lambda: "packs" not in str(plant.get("policies")), "the policy to drain")
+    until(lambda: topics.blocks("pi") in blocks_heard(), "its blocks")
+
+
+def test_a_late_subscriber_gets_all_that_home_assistant_would(plant):
+    writer = Visitor(enroll(plant, "retainer"))
+    for n in range(4000):
+        writer.client.publish(f"live/retainer/{n}", b"x" * 600, retain=True)
+    writer.say("live/retainer")
+    late = Visitor(plant.get("broker/viewer"), "live/retainer/+")
+    late.wait(lambda: [late.client.loop(0) for _ in range(2000)] and len(late.heard) == 4000, "all")
+    for n in range(4000):
+        writer.client.publish(f"live/retainer/{n}", b"", retain=True)
+    writer.say("live/retainer")
+
+
 def test_listeners_bind_only_where_asked_and_secrets_are_private(plant):
     for port in plant.port, urlsplit(plant.get("broker/viewer")["url"]).port:
         with socket.socket() as probe:  # it would be taken if the broker had every address

@@ -11,17 +11,19 @@ from tests.end_to_end.plant import until
 class Visitor:
     """An MQTT client with a device's login, or the viewer's."""
 
-    def __init__(self, login, *filters, client_id=""):
+    def __init__(self, login, *filters, client_id="", will=None):
         url = urlsplit(login.get("broker") or login["url"])
-        transport = "websockets" if url.scheme == "ws" else "tcp"
+        transport = "websockets" if url.scheme in ("ws", "wss") else "tcp"
         client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2, client_id, transport=transport)
         self.client, self.heard, self.replies, self.is_cut_off = client, [], [], False
         if login["username"]:
             client.username_pw_set(login["username"], login["password"])
-        if url.scheme == "mqtts":
+        if url.scheme in ("mqtts", "wss"):
             context = ssl.create_default_context(cadata=login["ca"])
             context.verify_flags |= ssl.VERIFY_X509_STRICT
             client.tls_set_context(context)
+        if will:
+            client.will_set(*will)
         client.on_connect = lambda _, __, flags, reason, ___: self.replies.append(reason)
         client.on_subscribe = lambda *_: self.replies.append("subscribed")
         client.on_message = lambda _, __, m: self.heard.append((m.topic, m.payload))
@@ -36,9 +38,9 @@ class Visitor:
     def wait(self, condition, what):
         return until(lambda: [self.client.loop(0) for _ in range(50)] and condition(), what)
 
-    def say(self, *names):
+    def say(self, *names, payload=b"test", qos=1, retain=False):
         for topic in names:
-            sent = self.client.publish(topic, b"test", qos=1)
+            sent = self.client.publish(topic, payload, qos, retain)
             self.wait(sent.is_published, "the acknowledgement")
 
     def tests_heard(self):

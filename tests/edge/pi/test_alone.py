@@ -9,7 +9,7 @@ from tools.check_arm_wheels import SYSTEMS, requirements
 
 WITHOUT = """
 import sys
-sys.modules.update(dict.fromkeys(["amqtt", "cryptography", "fastapi", "starlette", "uvicorn"]))
+sys.modules.update(dict.fromkeys(["cryptography", "fastapi", "starlette", "uvicorn"]))
 import wellhead.edge.pi.shell
 from wellhead.cli.main import main
 main()

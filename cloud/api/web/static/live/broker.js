@@ -3,7 +3,10 @@
 import { blocksTopic, Twins, unpack } from "./blocks.js";
 import { parse } from "./signal.js";
 
-/** Calls `onEvents(topic, events)` and `onState({problem, unreadable})`. Returns what stops it. */
+/**
+ * Calls `onEvents(topic, events)` and `onState({problem, unreadable})`, or `onState({isBarred})`
+ * if the aggregator's login may not read these topics. Returns what stops it.
+ */
 export function readBroker(api, { url, username, password }, device, filters, onEvents, onState) {
   let client;
   let wanted = true;
@@ -16,18 +19,19 @@ export function readBroker(api, { url, username, password }, device, filters, on
     if (!found) onState(Object.assign(state, { unreadable: state.unreadable + 1 }));
     else if (!twins.isSecond(found.topic, found.rows, isBlock)) onEvents(found.topic, found.rows);
   }
-  // A broker that the aggregator runs has a login for viewers, which is new at each start.
-  const login = async () =>
-    username
-      ? { username, password }
-      : api.get("broker/viewer").then(
-          (viewer) => ({ username: viewer.username, password: viewer.password }),
-          () => ({}),
-        );
+  // A broker that the aggregator runs has a login for each token, which is new at each start.
+  let reads = "";
+  async function login() {
+    if (username) return { username, password };
+    const viewer = await api.get("broker/viewer").catch(() => null);
+    reads = viewer?.reads ?? "";
+    return viewer ? { username: viewer.username, password: viewer.password } : {};
+  }
   // The library is large, so only those who use it load it.
   Promise.all([import("../vendor/mqtt.js"), login()])
     .then(([{ connect }, user]) => {
       if (!wanted) return;
+      if (!filters.every((filter) => filter.startsWith(reads))) return onState({ isBarred: true });
       client = connect(url, {
         ...user,
         keepalive: 5,
@@ -36,11 +40,14 @@ export function readBroker(api, { url, username, password }, device, filters, on
         resubscribe: false,
         timerVariant: "native", // its other timers need a worker, which the page may not start
       });
-      let cause = null;
+      // A page is never told why TLS failed.
+      let cause = url.startsWith("wss:") ? "does this browser trust its certificate?" : null;
       client.on("connect", () => {
         cause = null;
-        client.subscribe(filters, (error) =>
-          report(error ? "the broker refuses these topics to this user" : null),
+        // One at a time, since a managed broker takes only a few in a request.
+        Promise.all(filters.map((filter) => client.subscribeAsync(filter))).then(
+          () => report(null),
+          () => client.connected && report("the broker refuses these topics to this user"),
         );
         // If this one is refused, the same rows still come as JSON, by way of the aggregator.
         client.subscribe(blocksTopic(device), () => {});

@@ -21,18 +21,19 @@ export function Detail({ device, topics }) {
   const [direct, setDirect] = useSaved("broker");
   const [link, setLink] = useState({});
   const visible = useVisible();
-  const url = direct && outline.broker_websocket;
+  const [barred, setBarred] = useState(null); // the signals that only the aggregator can pass on
   const filters = [...new Set(topics.map((topic) => topic.filter))];
   const groups = filters.map((filter) => topics.filter((topic) => topic.filter === filter));
   const signals = useMemo(
     () => groups.map(([{ rule }]) => new Signal(device, rule.key)),
     [JSON.stringify(topics)],
   );
+  const url = direct && barred !== signals && outline.broker_websocket;
 
   useEffect(() => {
     if (!visible) return undefined;
     let state = {};
-    const onState = (next) => (state = next);
+    const onState = (next) => (next.isBarred ? setBarred(signals) : (state = next));
     const onEvents = (topic, events) =>
       filters.forEach(
         (filter, i) => matches(filter, topic) && signals[i].take(events, performance.now()),

@@ -76,8 +76,10 @@ def write_backup(folder: DataFolder, out: IO[bytes]) -> dict[str, Any]:
 
 def _not_covered(folder: DataFolder) -> list[str]:
     with closing(_open(folder.store)) as store:  # the settings do not know of `serve --store`
-        has_shipped = store.execute("SELECT 1 FROM sqlite_master WHERE name = 'shipped'").fetchone()
-    return [_NOT_POSTGRES] if has_shipped else []
+        try:
+            return [_NOT_POSTGRES for _ in store.execute("SELECT 1 FROM shipped")]
+        except sqlite3.OperationalError:  # format 1 has that table only once it is needed
+            return []
 
 
 def _add_store_and_log(folder: DataFolder, archive: zipfile.ZipFile, copy: Path) -> int:

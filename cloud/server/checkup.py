@@ -20,7 +20,7 @@ from wellhead.cloud.server.logins import broker_folder
 from wellhead.cloud.server.mosquitto import INSTALL, find_mosquitto
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.postgres_link import DatabaseError, Link
-from wellhead.cloud.storage.postgres_schema import has_schema, obstacle_to_writing
+from wellhead.cloud.storage.postgres_schema import obstacle_to_writing, schema_format
 from wellhead.cloud.views.health import some
 
 _LOW_BYTES = 500 << 20
@@ -156,7 +156,7 @@ def _settings(folder: DataFolder) -> Iterator[Check]:
 def _database(url: str) -> Check:
     try:
         with closing(Link(url, _DATABASE_S)) as link, link.use() as db:
-            is_set_up = has_schema(db)
+            is_set_up = schema_format(db)
             obstacle = obstacle_to_writing(db)
             text = f"version {db.info.server_version // 10_000}, database {db.info.dbname}"
     except RefusedError as error:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from wellhead.cloud.model.rows import Change, Event, Gap, Record, unpack
 from wellhead.cloud.storage.gaps import read_gaps
+from wellhead.cloud.storage.history_schema import WIDTH, WIDTHS
 from wellhead.cloud.storage.store import EVERY_DEVICE
 
 _PAGE = 200
@@ -22,7 +23,20 @@ SELECT key, data, version, stored_us FROM latest WHERE {_OF_DEVICE} AND t <= ?4 
 """
 _BEFORE = f"""
 SELECT key, data, version, stored_us FROM chunks INDEXED BY chunks_by_time
-WHERE {_OF_DEVICE} AND first_t <= ?4 ORDER BY first_t DESC
+WHERE {_OF_DEVICE} AND first_t <= ?4 AND {WIDTH} = {{}} ORDER BY first_t DESC
+"""
+_WIDTHS = f"""
+SELECT column1 FROM (VALUES {", ".join(f"({width})" for width in WIDTHS)})
+WHERE EXISTS (SELECT 1 FROM chunks INDEXED BY chunks_by_time WHERE rule = ? AND {WIDTH} = column1)
+"""
+_IN_RANGE = f"""
+SELECT first_t, serial, key, data FROM chunks INDEXED BY chunks_by_time
+WHERE rule = ?1 AND {WIDTH} = ?2 AND last_t >= ?3 AND first_t < ?4 AND serial <= ?5
+"""
+# With `(first_t, serial) > (…)`, each page would pass over all earlier chunks of its time.
+_NEXT_PAGE = f"""
+{_IN_RANGE} AND first_t = ?6 AND serial > ?7 UNION ALL {_IN_RANGE} AND first_t > ?6
+ORDER BY first_t, serial LIMIT {_PAGE}
 """
 _CANDIDATES = 64  # chunks of different keys overlap in time
 _FOREVER = 1 << 62
@@ -58,7 +72,10 @@ class History:
 
     def rules(self) -> list[tuple[str, str]]:
         """(policy, rule) of everything that has stored a row, removed policies too."""
-        return self._ask("SELECT policy, name FROM rules")
+        return self._ask(
+            "SELECT policy, name FROM rules "
+            "WHERE expired OR EXISTS (SELECT 1 FROM chunks WHERE rule = rules.id)"
+        )
 
     def rows(
         self,
@@ -71,11 +88,11 @@ class History:
         """The rows in [since_t, until_t), in time order and then in order of arrival."""
         since_t = -_FOREVER if since_t is None else since_t
         until_t = _FOREVER if until_t is None else until_t
-        number, latest_only, span_us = self._rule(policy, rule)
+        number, latest_only = self._rule(policy, rule)
         if latest_only:
             events: Iterator[Event] = iter(sorted(self.latest(policy, rule), key=lambda e: e[0]))
         else:
-            events = self._merged(number, max(since_t - span_us, -_FOREVER), until_t, device)
+            events = self._merged(number, max(since_t, -_FOREVER), until_t, device)
         return (e for e in events if since_t <= e[0] < until_t and is_from(e, device))
 
     def latest(
@@ -102,9 +119,10 @@ class History:
     def newest(self, policy: str, rule: str, device: str, t: int | None) -> Stored | None:
         """The device's newest row, or its newest at or before `t`. A row of no device counts."""
         until = _FOREVER if t is None else t
+        widths = [] if t is None else self._ask(_WIDTHS, self._rule(policy, rule)[0])
         found = [
             Stored(*event, *origin)
-            for query in ([_NEWEST] if t is None else [_NEWEST, _BEFORE])
+            for query in (_NEWEST, *(_BEFORE.format(width) for (width,) in widths))
             for key, data, *origin in self._ask(
                 f"{query} LIMIT {_CANDIDATES}", policy, rule, device, until
             )
@@ -211,36 +229,35 @@ class History:
         )
         return [(number, t, Change(*change)) for number, t, *change in found]
 
-    def _merged(self, rule: int, from_t: int, until_t: int, device: str | None) -> Iterator[Event]:
+    def _merged(self, rule: int, since_t: int, until_t: int, device: str | None) -> Iterator[Event]:
         """Chunks come by first time, so a row is final once a later chunk starts after it."""
         end = self._end()
+
+        def chunks(width: int) -> Iterator[tuple[int, int, str, bytes]]:
+            after = max(since_t - 10**width, -_FOREVER), 0
+            while page := self._ask(_NEXT_PAGE, rule, width, since_t, until_t, end, *after):
+                yield from page
+                after = page[-1][:2]
+
         waiting: list[tuple[int, int, Event]] = []
-        serial = 0
-        chunks = "SELECT first_t, serial, key, data FROM chunks INDEXED BY chunks_by_time "
-        chunks += "WHERE rule = ?1 AND first_t < ?4 AND serial <= ?5"
-        # With `(first_t, serial) > (…)`, each page would pass over all earlier chunks of its time.
-        ask = (
-            f"{chunks} AND first_t = ?2 AND serial > ?3 UNION ALL {chunks} AND first_t > ?2 "
-            f"ORDER BY first_t, serial LIMIT {_PAGE}"
-        )
-        while page := self._ask(ask, rule, from_t, serial, until_t, end):
-            for from_t, serial, key, data in page:
-                while waiting and waiting[0][0] < from_t:
-                    yield heapq.heappop(waiting)[2]
-                if _may_hold(key, device):
-                    for position, event in _numbered(serial, key, data):
-                        heapq.heappush(waiting, (event[0], position, event))
+        by_width = [chunks(width) for (width,) in self._ask(_WIDTHS, rule)]
+        for first_t, serial, key, data in heapq.merge(*by_width):
+            while waiting and waiting[0][0] < first_t:
+                yield heapq.heappop(waiting)[2]
+            for position, event in _numbered(serial, key, data) if _may_hold(key, device) else ():
+                if since_t <= event[0] < until_t:
+                    heapq.heappush(waiting, (event[0], position, event))
         while waiting:
             yield heapq.heappop(waiting)[2]
 
     def _end(self) -> int:
         return int(self._ask("SELECT serial FROM progress")[0][0])
 
-    def _rule(self, policy: str, rule: str) -> tuple[int, int, int]:
+    def _rule(self, policy: str, rule: str) -> tuple[int, int]:
         found = self._ask(
-            "SELECT id, latest_only, span_us FROM rules WHERE policy = ? AND name = ?", policy, rule
+            "SELECT id, latest_only FROM rules WHERE policy = ? AND name = ?", policy, rule
         )
-        return found[0] if found else (0, 0, 0)
+        return found[0] if found else (0, 0)
 
     def _ask(self, sql: str, *values: object) -> list[Any]:
         with closing(sqlite3.connect(self._uri, uri=True)) as db:

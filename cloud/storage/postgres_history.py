@@ -163,22 +163,18 @@ class PostgresHistory(History):
         until_t: int | None = None,
         rule: str | None = None,
     ) -> list[Gap]:
-        # By `to_jsonb`, since a schema that its owner has yet to upgrade has no `more`.
         found = self._select(
-            "SELECT device, policy, from_t, to_t, results, reason, more FROM (SELECT id, device, "
-            "policy, from_t, to_t, results, reason, to_jsonb(g) -> 'more' AS more "
-            "FROM wellhead._gaps g) AS gaps "
+            f"SELECT {', '.join(Gap._fields)} FROM wellhead._gaps "
             "WHERE device IN (coalesce(%(device)s, device), %(every)s) "
             "AND (policy = %(policy)s) IS NOT FALSE AND (from_t < %(until)s) IS NOT FALSE "
-            "AND ((to_t >= %(since)s) IS NOT FALSE OR (more ->> 'is_open')::boolean) ORDER BY id",
+            "AND ((to_t >= %(since)s) IS NOT FALSE OR is_open) ORDER BY id",
             device,
             every=EVERY_DEVICE,
             policy=policy and text_cell(policy),
             since=since_t,
             until=until_t,
         )
-        gaps = (Gap(*plain)._replace(**more or {}) for *plain, more in found)
-        return [gap for gap in gaps if gap.concerns(policy, rule)]
+        return [gap for gap in map(Gap._make, found) if gap.concerns(policy, rule)]
 
     def cut(self) -> None:
         """Make the reads under way fail."""

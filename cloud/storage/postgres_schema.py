@@ -3,11 +3,12 @@
 from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.storage.postgres_link import Connection
 
-FORMAT = 1
+FORMAT = 2
 _CREATING = int.from_bytes(b"wellhead")  # an advisory lock
 
-_SCHEMA = f"""
-CREATE TABLE wellhead.format AS SELECT {FORMAT} AS version, gen_random_uuid()::text AS id;
+# A new schema is made in format 1 and then upgraded, so that all are alike.
+_FORMAT_1 = """
+CREATE TABLE wellhead.format AS SELECT 1 AS version, gen_random_uuid()::text AS id;
 
 -- Unix microseconds. Few clients can show a year before 1 or after 9999.
 CREATE FUNCTION wellhead._time(t bigint) RETURNS timestamptz
@@ -64,26 +65,20 @@ CREATE VIEW wellhead.latest AS
 SELECT r.policy, r.name AS rule, wellhead._time(x.t) AS time, x.device, x.key::jsonb,
     x.fields::jsonb, x.version, wellhead._time(x.stored_us) AS arrived, x.source
 FROM wellhead._latest x JOIN wellhead._rules r ON r.id = x.rule;
-
-CREATE VIEW wellhead.gaps AS
-SELECT device, policy, wellhead._time(from_t) AS since, wellhead._time(to_t) AS until, results,
-    reason, source
-FROM wellhead._gaps;
 """
-# It only adds, so the format stays, and an aggregator of the release before can share the schema.
-_GAP_DETAILS = """
-ALTER TABLE wellhead._gaps ADD COLUMN IF NOT EXISTS more jsonb;
+_FORMAT_2 = """
+ALTER TABLE wellhead._gaps
+    ADD hit jsonb, ADD detail text, ADD is_open boolean NOT NULL DEFAULT false, ADD mark text;
 CREATE OR REPLACE VIEW wellhead.gaps AS
 SELECT device, policy, wellhead._time(from_t) AS since,
-    CASE WHEN more -> 'is_open' = 'true' THEN now() ELSE wellhead._time(to_t) END AS until,
-    results, reason, source, nullif(more -> 'hit', 'null') AS policies, more ->> 'detail' AS detail,
-    coalesce(more -> 'is_open' = 'true', false) AS open
+    CASE WHEN is_open THEN now() ELSE wellhead._time(to_t) END AS until,
+    results, reason, source, hit AS policies, detail, is_open AS open
 FROM wellhead._gaps;
+UPDATE wellhead.format SET version = 2;
 """
-_MAY_UPGRADE = """
-SELECT NOT current_setting('transaction_read_only')::boolean
-    AND bool_and(pg_has_role(relowner, 'USAGE'))
-FROM pg_class WHERE relname IN ('_gaps', 'gaps') AND relnamespace = to_regnamespace('wellhead')
+_OWNER = """
+SELECT tableowner, pg_has_role(tableowner, 'USAGE') FROM pg_tables
+WHERE schemaname = 'wellhead' AND tablename = '_gaps'
 """
 _RIGHTS = """
 SELECT current_setting('transaction_read_only')::boolean,
@@ -96,8 +91,8 @@ SELECT current_setting('transaction_read_only')::boolean,
 """
 
 
-def has_schema(db: Connection) -> bool:
-    """Refuses a database that Wellhead must leave alone."""
+def schema_format(db: Connection) -> int:
+    """0 if there is no schema. Refuses a database that Wellhead must leave alone."""
     if (encoding := db.info.parameter_status("server_encoding")) != "UTF8":
         raise RefusedError(f"the PostgreSQL database has encoding {encoding}; `store` needs UTF8")
     if db.info.server_version < 140000:
@@ -105,18 +100,11 @@ def has_schema(db: Connection) -> bool:
     # Not `to_regclass`, whose cache can miss what another session has only just made.
     made = "SELECT FROM pg_tables WHERE schemaname = 'wellhead' AND tablename = 'format'"
     if not db.execute(made).rowcount:
-        return False
+        return 0
     [(found,)] = db.execute("SELECT max(version) FROM wellhead.format")
-    check_format("the `wellhead` schema in PostgreSQL", found, FORMAT)
-    return True
-
-
-def has_gap_details(db: Connection) -> bool:
-    """Only the schema's owner can add them. Until then, others write gaps without."""
-    column = (
-        "SELECT FROM pg_attribute WHERE attrelid = 'wellhead._gaps'::regclass AND attname = 'more'"
-    )
-    return bool(db.execute(column).rowcount)
+    if found != 1:
+        check_format("the `wellhead` schema in PostgreSQL", found, FORMAT)
+    return int(found)
 
 
 def obstacle_to_writing(db: Connection) -> str | None:
@@ -125,27 +113,31 @@ def obstacle_to_writing(db: Connection) -> str | None:
         return "the database is read-only; is it a standby?"
     if not (may_stage and may_write):
         return f"the role {db.info.user} may not write; make it the owner of the database"
+    for owner, is_ours in db.execute(_OWNER):
+        if not is_ours and schema_format(db) < FORMAT:
+            return (
+                f"only the role {owner} may upgrade the `wellhead` schema; start an aggregator "
+                "once with that role in `store`"
+            )
     return None
 
 
 def ensure_schema(db: Connection) -> str:
     """Returns the id that tells this store from others."""
-    if not has_schema(db):
-        _create(db)
-    if not has_gap_details(db) and db.execute(_MAY_UPGRADE).fetchall() == [(True,)]:
-        with db.transaction():
-            db.execute("SELECT pg_advisory_xact_lock(%s)", [_CREATING])
-            db.execute(_GAP_DETAILS)
+    if schema_format(db) < FORMAT:
+        _upgrade(db)
     [(found,)] = db.execute("SELECT id FROM wellhead.format")
     return str(found)
 
 
-def _create(db: Connection) -> None:
+def _upgrade(db: Connection) -> None:
     with db.transaction():
         db.execute("SELECT pg_advisory_xact_lock(%s)", [_CREATING])
-        if has_schema(db):
+        if (found := schema_format(db)) == FORMAT:
             return
+        if obstacle := obstacle_to_writing(db):
+            raise RefusedError(f"PostgreSQL: {obstacle}")
         # IF NOT EXISTS would need the right to make schemas, even where an admin has made it.
         if not db.execute("SELECT FROM pg_namespace WHERE nspname = 'wellhead'").rowcount:
             db.execute("CREATE SCHEMA wellhead")
-        db.execute(_SCHEMA)
+        db.execute(_FORMAT_2 if found else _FORMAT_1 + _FORMAT_2)

@@ -14,6 +14,7 @@ import cbor2
 from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.model.rows import Gap, Outcome, Rule, unpack
 from wellhead.cloud.storage.gaps import add_gap, trim_gaps
+from wellhead.cloud.storage.history_schema import HISTORY, upgrade_history
 
 FORMAT = 1
 MAX_GAPS = 100_000
@@ -32,31 +33,8 @@ _LONGEST_US = (1 << 63) - 1
 
 _SCHEMA = f"""
 BEGIN;
-CREATE TABLE progress (position INTEGER NOT NULL, serial INTEGER NOT NULL);
-INSERT INTO progress VALUES (0, 0);
 CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, position INTEGER NOT NULL, state BLOB NOT NULL);
-CREATE TABLE rules (
-    id INTEGER PRIMARY KEY, policy TEXT NOT NULL, name TEXT NOT NULL,
-    latest_only INTEGER NOT NULL, keep_ms INTEGER NOT NULL,
-    span_us INTEGER NOT NULL DEFAULT 0,  -- of its longest chunk: bounds a search by time
-    expired INTEGER NOT NULL DEFAULT 0,  -- the serial of the last chunk that was deleted
-    UNIQUE (policy, name));
-CREATE TABLE chunks (
-    serial INTEGER PRIMARY KEY,  -- of its last row; rows are numbered as they arrive
-    rule INTEGER NOT NULL, key TEXT NOT NULL, first_t INTEGER NOT NULL, last_t INTEGER NOT NULL,
-    stored_us INTEGER NOT NULL, data BLOB NOT NULL, version TEXT NOT NULL);
-CREATE INDEX chunks_by_arrival ON chunks (rule);
-CREATE INDEX chunks_by_time ON chunks (rule, first_t);
-CREATE TABLE latest (
-    rule INTEGER NOT NULL, key TEXT NOT NULL, t INTEGER NOT NULL,
-    stored_us INTEGER NOT NULL, data BLOB NOT NULL, version TEXT NOT NULL,
-    PRIMARY KEY (rule, key)) WITHOUT ROWID;
-CREATE TABLE gaps (
-    id INTEGER PRIMARY KEY, device TEXT NOT NULL, policy TEXT,
-    from_t INTEGER NOT NULL, to_t INTEGER NOT NULL, results INTEGER, reason TEXT NOT NULL);
-CREATE TABLE changes (
-    id INTEGER PRIMARY KEY, t INTEGER NOT NULL, who TEXT NOT NULL, action TEXT NOT NULL,
-    summary TEXT NOT NULL, policy TEXT, device TEXT);
+{HISTORY}
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -68,11 +46,11 @@ INSERT INTO latest VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
 SET t = excluded.t, stored_us = excluded.stored_us, data = excluded.data, version = excluded.version
 WHERE excluded.t >= min(t, stored_us) OR t > excluded.stored_us + {WRONG_CLOCK_US}
 """
+_IS_UPGRADED = "SELECT 1 FROM sqlite_master WHERE name = 'gaps_by_mark'"
 _ADD_CHANGE = "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)"
-_SET_KEEP = """
-UPDATE rules SET latest_only = :latest_only, keep_ms = :keep_ms
-WHERE policy = :policy AND name = :name
-"""
+_ADD_RULE = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, 0) ON CONFLICT DO "
+# Only a push does this. Rows may come from an old version, which had another `keep`.
+_SET_KEEP = _ADD_RULE + "UPDATE SET latest_only = excluded.latest_only, keep_ms = excluded.keep_ms"
 
 
 class SqliteStore:
@@ -114,15 +92,18 @@ class SqliteStore:
     def begin_shipping(self) -> int:
         """From now on `expire` minds `shipped`, and saves it. Returns the one last saved."""
         with self._transaction():
-            self._db.execute("CREATE TABLE IF NOT EXISTS shipped AS SELECT 0 AS serial")
+            self._db.execute(
+                "INSERT INTO shipped SELECT 0 WHERE NOT EXISTS (SELECT 1 FROM shipped)"
+            )
             self.shipped = int(self._db.execute("SELECT serial FROM shipped").fetchone()[0])
         return self.shipped
 
     def write(self, outcomes: Sequence[Outcome]) -> None:
         with self._transaction():
+            if not self._db.execute(_IS_UPGRADED).fetchone():
+                upgrade_history(self._db)
             position, serial = self._db.execute("SELECT position, serial FROM progress").fetchone()
             rules: dict[Rule, int] = {}
-            spans: dict[int, int] = {}
             chunks, latest, gaps = [], [], []
             for outcome in outcomes:
                 if outcome.position <= position:
@@ -132,10 +113,9 @@ class SqliteStore:
                 for change in outcome.changes:
                     self._db.execute(_ADD_CHANGE, (now_us, *change))
                 for rule in outcome.rules:
-                    self._db.execute(_SET_KEEP, rule._asdict())
+                    self._db.execute(_SET_KEEP, rule[:4])
                 for rule, key, first_t, last_t, rows, data, newest in outcome.chunks:
                     number = rules.get(rule) or rules.setdefault(rule, self._number(rule))
-                    spans[number] = max(spans.get(number, 0), last_t - first_t)
                     serial += rows
                     chunks.append(
                         (serial, number, key, first_t, last_t, now_us, data, rule.version)
@@ -145,10 +125,6 @@ class SqliteStore:
             self._db.executemany(_SET_LATEST, latest)
             for gap in gaps:
                 add_gap(self._db, gap)
-            self._db.executemany(
-                "UPDATE rules SET span_us = :span WHERE id = :id AND span_us < :span",
-                [{"id": number, "span": min(span, _LONGEST_US)} for number, span in spans.items()],
-            )
             self._db.execute("UPDATE progress SET position = ?, serial = ?", (position, serial))
 
     def save(self, position: int, state: bytes) -> None:
@@ -255,12 +231,7 @@ class SqliteStore:
             self._db.execute("UPDATE rules SET expired = ? WHERE id = ?", (through, rule))
 
     def _number(self, rule: Rule) -> int:
-        self._db.execute(
-            "INSERT INTO rules (policy, name, latest_only, keep_ms) VALUES (?, ?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET latest_only = excluded.latest_only, "
-            "keep_ms = excluded.keep_ms",
-            rule[:4],
-        )
+        self._db.execute(_ADD_RULE + "NOTHING", rule[:4])
         found = self._db.execute("SELECT id FROM rules WHERE policy = ? AND name = ?", rule[:2])
         return int(found.fetchone()[0])
 

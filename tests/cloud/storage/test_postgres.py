@@ -127,12 +127,12 @@ def test_a_server_that_does_not_answer_is_given_up(database, monkeypatch):
 
 
 def test_a_newer_schema_is_refused_and_left_untouched(store, history, database):
-    sql(database, "UPDATE wellhead.format SET version = 2")
-    with pytest.raises(RefusedError, match=r"format 2.*upgrade"):
+    sql(database, "UPDATE wellhead.format SET version = 3")
+    with pytest.raises(RefusedError, match=r"format 3.*upgrade"):
         PostgresStore(database)
-    with pytest.raises(UnavailableError, match=r"format 2.*upgrade"):
+    with pytest.raises(UnavailableError, match=r"format 3.*upgrade"):
         history.rules()
-    assert sql(database, "SELECT version FROM wellhead.format") == [(2,)]
+    assert sql(database, "SELECT version FROM wellhead.format") == [(3,)]
 
 
 @pytest.mark.parametrize("password", ["se%cret", "se@cret", "se/cret", "se@c/ret"])

@@ -1,11 +1,8 @@
 """Every row reaches PostgreSQL once, or is reported, whatever happens to either store."""
 
-import json
-import re
 import shutil
 import sqlite3
 from contextlib import ExitStack, closing
-from hashlib import sha256
 
 import pytest
 
@@ -13,7 +10,7 @@ from tests.cloud.storage.shipped import HOUR_MS, TREND, Shipped, event, outcome
 from tests.postgres import sql
 from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.rows import Gap, Outcome
-from wellhead.cloud.storage import postgres_history, postgres_schema, shipper
+from wellhead.cloud.storage import postgres_history, shipper
 from wellhead.cloud.storage.postgres import Row
 from wellhead.cloud.storage.store import GRACE_US, SqliteStore
 
@@ -198,22 +195,3 @@ def test_an_open_gap_is_ended_in_place_and_no_older_copy_opens_it_again(start):
     store.write([Outcome(2, 2, gaps=[ENDED])])
     start("restored").write([Outcome(1, 1, gaps=[OPEN])])
     assert [(gap.to_t, gap.is_open) for gap in store.history.gaps()] == [(9, False)]
-
-
-@pytest.mark.parametrize("is_owner", [True, False])
-def test_a_schema_of_the_release_before_goes_on(start, database, is_owner):
-    sql(database, "CREATE SCHEMA wellhead;" + postgres_schema._SCHEMA)
-    digest = sha256(json.dumps(["one", list(GAP[:6]), ""]).encode()).hexdigest()
-    values = f"decode('{digest}', 'hex'), 'one', 'a', NULL, 1, 2, NULL, 'restart'"
-    sql(database, f"INSERT INTO wellhead._gaps VALUES (DEFAULT, {values})")
-    if not is_owner:
-        sql(
-            database,
-            "CREATE ROLE writer LOGIN PASSWORD 'x'; GRANT USAGE ON SCHEMA wellhead TO writer",
-        )
-        sql(database, "GRANT ALL ON ALL TABLES IN SCHEMA wellhead TO writer")
-    store = start(url=database if is_owner else re.sub(r"admin(:[^@]*)?@", "writer:x@", database))
-    store.write([Outcome(1, 1, gaps=[GAP, OPEN]), Outcome(2, 2, gaps=[ENDED])])
-    old, new = store.history.gaps()
-    assert old == GAP and new[:6] == ENDED[:6]
-    assert new.hit == (ENDED.hit if is_owner else None)

@@ -7,7 +7,8 @@ import pytest
 
 from tests.cloud.storage.shipped import HOUR_MS, TREND, Shipped, event, outcome
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.model.rows import Gap, Outcome, Rule
+from wellhead.cloud.model.rows import Gap, Outcome, Rule, unpack
+from wellhead.cloud.storage import history as sqlite_history
 from wellhead.cloud.storage import postgres_history
 from wellhead.cloud.storage.history import History
 from wellhead.cloud.storage.store import SqliteStore
@@ -76,6 +77,29 @@ def test_a_push_changes_keep_for_rows_already_stored(store, history):
     store.expire(1000)
     assert list(history.rows("p", "trend")) == []
     assert history.expired_through("p", "trend") == 1
+
+
+@pytest.mark.parametrize("old", [{"keep_ms": 1}, {"latest_only": True}])
+def test_rows_of_an_old_version_do_not_bring_its_keep_back(store, history, old):
+    store.write([Outcome(1, 0, rules=[TREND])])
+    assert history.rules() == []
+    store.write([outcome(n, [event(n)], TREND._replace(**old)) for n in (2, 3)])
+    store.expire(HOUR_MS * 999)
+    assert list(history.rows("p", "trend")) == [event(2), event(3)]
+
+
+def test_one_old_time_does_not_slow_the_reading_of_a_range(tmp_path, monkeypatch):
+    now = 10**15
+    batches = [[event(now + 10 * n), event(now + 10 * n + 9)] for n in range(300)]
+    batches.append([event(5), event(now + 2005), event(now + 9999)])
+    with closing(SqliteStore(tmp_path / "store")) as store:
+        store.write([outcome(n, batch) for n, batch in enumerate(batches, 1)])
+    unpacked, history = [], History(tmp_path / "store")
+    monkeypatch.setattr(sqlite_history, "unpack", lambda *a: unpacked.append(a) or unpack(*a))
+    found = history.rows("p", "trend", now + 2001, now + 2011)
+    assert [t - now for t, _ in found] == [2005, 2009, 2010]
+    assert len(unpacked) == 3
+    assert history.newest("p", "trend", "a", now + 2008).t == now + 2005
 
 
 def test_store_latest_keeps_a_minute_of_tail(store, history):

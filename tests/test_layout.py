@@ -66,7 +66,6 @@ IN_CIRCLES = (
     "cloud.aggregator.shards.moves",
     "cloud.aggregator.shortfalls",
     "cloud.aggregator.standing",
-    "cloud.language.calls",
     "cloud.runtime.snapshots",
     "cloud.scale.migration",
 )

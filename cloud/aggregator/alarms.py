@@ -3,28 +3,15 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 from wellhead.cloud.language import Policy
-from wellhead.cloud.language.layout import Place
-from wellhead.cloud.language.model import Step
+from wellhead.cloud.language.alarms import AlarmRule
 from wellhead.cloud.model.rows import Chunk, Record, unpack
 from wellhead.protocol import rows
 from wellhead.protocol.alarms import digest
 
 MAX_ALARMS = 50_000
-_RAISING = ("alarm", "silent")
-_ACTIONS = ("store", "publish", "post", "actuate")
-_KEEPING = (*_RAISING, *_ACTIONS, "set", "map", "by", "merge", "hold", "reorder")
-_DELAYING = ("hold", "reorder")
-_THINNING = ("filter", "take", "dedupe", "report", "pace")  # `pace` may swap a raise and its end
-
-
-class AlarmRule(NamedTuple):
-    key: tuple[str, ...]  # as at the `alarm` stage: a later `by all` does not merge alarms
-    follows: bool  # every change is stored; else a row says only that the alarm was raised
-    clears: bool = True  # some of its rows may be clearings
-    origin: str | None = None  # the rule whose digest on a device is that of these alarms
 
 
 @dataclass
@@ -72,7 +59,7 @@ class AlarmList:
         self._rules.pop(name, None)
         self._digests.clear()
         if policy:
-            self._rules[name] = alarm_rules(policy)
+            self._rules[name] = policy.alarms
         rules = self.rules(name)
         for found, alarm in list(self.alarms.items()):
             is_kept = alarm.rule in rules and set(rules[alarm.rule].key) == alarm.key.keys()
@@ -194,60 +181,3 @@ def is_raise(record: Record) -> bool:
 
 def alarm_id(policy: str, rule: str, key: Record) -> str:
     return sha256(rows.text([policy, rule, key]).encode()).hexdigest()[:16]
-
-
-def alarm_rules(policy: Policy) -> dict[str, AlarmRule]:
-    """The stored rules whose rows come from an `alarm` or a `silent`, each alarm only once.
-
-    Along a chain of rules that is the first to store every change, else the last to store any:
-    what the operator is meant to see, as after `pace`.
-    """
-    found: dict[str, AlarmRule] = {}
-    at_end: dict[str, tuple[AlarmRule | None, set[str]]] = {}
-    on_device = {id(each.step) for each in policy.planner.placements if each.place is Place.DEVICE}
-    for flow in policy.planner.policy.flows.values():
-        alarms = [step for step in flow.steps if step.op == "alarm" and id(step) in on_device]
-        rule, stored_by = at_end.get(flow.source, (None, set()))
-        for step in flow.steps:
-            if step.op in _RAISING:
-                # When a `while` ends, its alarms go without being cleared.
-                rule, stored_by = AlarmRule(step.after.key, follows=flow.gate is None), set()
-                if len(alarms) == 1 and alarms[0] is step:
-                    rule = rule._replace(origin=flow.label)
-            elif step.node.kind == "merge":
-                other, others_stored_by = at_end.get(step.side or "", (None, set()))
-                rule, stored_by = _merged(rule, other), stored_by | others_stored_by
-            rule = rule and _through(rule, step)
-            if rule and step.node.kind == "store":
-                found = {name: each for name, each in found.items() if name not in stored_by}
-                found[flow.label] = rule if rule.follows else rule._replace(origin=None)
-                rule, stored_by = (None, set()) if rule.follows else (rule, {flow.label})
-        at_end[flow.name] = rule, stored_by
-    return found
-
-
-def _merged(one: AlarmRule | None, other: AlarmRule | None) -> AlarmRule | None:
-    # Two alarms of one key would clear each other, so only their raises are taken.
-    either = one or other
-    return either and either._replace(follows=False)
-
-
-def _through(rule: AlarmRule, step: Step) -> AlarmRule | None:
-    """What a stage leaves of an alarm's changes."""
-    if step.node.kind not in (*_KEEPING, *_THINNING):
-        return None
-    if rule.clears and not step.after.has("active"):
-        return None  # raises and clearings can no longer be told apart
-    if step.node.kind in _DELAYING or not {"active", *rule.key}.isdisjoint(_rewritten(step)):
-        rule = rule._replace(origin=None)
-    if not all(map(step.after.has, rule.key)):
-        rule = rule._replace(key=step.after.key, follows=False)
-    if step.op == "filter" and "active" in step.uses.named:
-        return rule._replace(follows=False, clears=False)
-    return rule._replace(follows=False) if step.node.kind in _THINNING else rule
-
-
-def _rewritten(step: Step) -> list[str]:
-    if step.op == "alarm":
-        return []
-    return [name for name, value in step.writes.items() if value != ["field", name]]

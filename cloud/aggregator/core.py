@@ -314,7 +314,7 @@ class Aggregator:
         self, runtime: PolicyRuntime, query: str
     ) -> Callable[[int, dict[str, Any]], dict[str, Any]]:
         """Gives what a row of the query's answer carries if it is not current."""
-        currency, source = Currency(self), runtime.policy.planner.policy.queries[query].source
+        currency, source = Currency(self), runtime.policy.query_sources[query].name
         return lambda t, record: marks(currency.of_flow(runtime, source, t, record))
 
     def deployment(self, name: str) -> Deployment:

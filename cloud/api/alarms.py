@@ -9,12 +9,13 @@ from fastapi import APIRouter, Request
 from pydantic import Field
 from typing_extensions import TypedDict
 
-from wellhead.cloud.aggregator.alarms import AlarmRule, is_raise
+from wellhead.cloud.aggregator.alarms import is_raise
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body, Milliseconds
 from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.replies import Json, router, to_json
 from wellhead.cloud.api.rows import check_stored
+from wellhead.cloud.language.alarms import AlarmRule
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.views import flood
 from wellhead.cloud.views.alarms import AlarmView, alarm_view, alarm_views

@@ -55,6 +55,5 @@ async def answer(
 
 def _source(runtime: PolicyRuntime, name: str) -> tuple[str | None, list[str]]:
     """The rule whose stored rows a query reads, if Flink runs it; and the key of its rows."""
-    checked = runtime.policy.planner.policy
-    key = checked.flows[checked.queries[name].source].shape.key
+    key = runtime.policy.query_sources[name].shape.key
     return runtime.policy.aggregator_plan["queries"][name].get("stored"), list(key)

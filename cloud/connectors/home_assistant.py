@@ -113,20 +113,9 @@ def _reading(newest: Newest, field: str, value: object) -> dict[str, str]:
         text = f"(v | string)[:{_MAX_STATE_CHARS}]"
         return {"value_template": start + "{{ None if v is none else " + text + " }}"}
     found = {"value_template": start + "{{ v if v is number else None }}"}
-    if unit := _unit(newest.policy, newest.rule, field):
+    if unit := newest.policy.unit(newest.rule, field):
         found["unit_of_measurement"] = {"degC": "°C", "degF": "°F"}.get(unit, unit)
     return found | {"state_class": "measurement"}
-
-
-def _unit(policy: Policy, rule: str, field: str) -> str | None:
-    """The declared unit of a field that reaches the end of a rule untouched."""
-    flows = policy.planner.policy.flows
-    flow = flows["=" + rule]
-    while flow.stream is None:
-        if any(not step.passes or step.side or field in step.writes for step in flow.steps):
-            return None
-        flow = flows[flow.source]
-    return flow.stream.units.get(field)
 
 
 def _id(*parts: object) -> str:

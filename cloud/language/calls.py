@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from wellhead.cloud.language.errors import suggest
 from wellhead.cloud.language.expressions import Context
-from wellhead.cloud.language.model import Expression
+from wellhead.cloud.language.model import Amount, Expression
 from wellhead.cloud.language.scope import Scope
 from wellhead.cloud.language.tree import Node
 
@@ -145,12 +145,17 @@ def _memory(context: Context, node: Node) -> Expression:
     operands = [context.lower(argument) for argument in node.items[1:]]
     kept = 1
     if name == "zscore":
-        kept = scope.current(scope.amount(node[2], "NUMBER", "`zscore`", context.uses), True)
-        if not 2 <= kept <= 1_000_000:
-            raise scope.error(node[2], "`zscore` needs from 2 to 1,000,000 values")
+        count = scope.amount(node[2], "NUMBER", "`zscore`", context.uses)
+        scope.limit(_check_zscore, node[2], count)
+        kept = scope.current(count, True)
     if name == "ewma":
         _check_fraction(scope, node[2], operands[1])
     return _remembered(context, name, operands, kept)
+
+
+def _check_zscore(scope: Scope, node: Node, count: Amount) -> None:
+    if not 2 <= scope.current(count, True) <= 1_000_000:
+        raise scope.error(node, "`zscore` needs from 2 to 1,000,000 values")
 
 
 def _check_fraction(scope: Scope, node: Node, operand: Expression) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from wellhead.cloud.language import actions, declarations, stages
+from wellhead.cloud.language import declarations
 from wellhead.cloud.language.errors import Source
 from wellhead.cloud.language.model import (
     FETCH_WAIT_US,
@@ -17,18 +17,13 @@ from wellhead.cloud.language.model import (
     Step,
 )
 from wellhead.cloud.language.parser import parse
-from wellhead.cloud.language.patterns import check_match
 from wellhead.cloud.language.plugins import Plugins
 from wellhead.cloud.language.scope import Scope
-from wellhead.cloud.language.stages import Check
+from wellhead.cloud.language.stages.check import Check
 from wellhead.cloud.language.tree import Node
-from wellhead.cloud.language.windows import check_window
 
 DEFAULT_LEASE_MS = 10_000
 MAX_STAGES = 150  # in one rule
-
-_CHECKS = {**stages.CHECKS, **actions.CHECKS, "window": check_window, "match": check_match}
-_RELEASING = ("period", "session", "during", "pace", "reorder")
 
 
 def check(
@@ -115,7 +110,7 @@ def _finish(check: Check) -> Step:
         step.after = replace(step.after, lag=lag, fetched=False)
     if step.before.lag:
         spec["lag"] = step.before.lag
-    if step.op in _RELEASING or spec.get("deferred"):
+    if step.kind.releases or spec.get("deferred"):
         step.after = replace(step.after, upstream=step.after.upstream | {spec["id"]})
     spec["at"] = scope.position()
     return step
@@ -134,7 +129,8 @@ def _rule(scope: Scope, node: Node, gate: Gate | None = None) -> None:
         if gate and "device" not in shape.key:
             break
         check = Check(scope, item, shape, [])
-        _CHECKS[item.kind](check)
+        assert check.step.kind.check
+        check.step.kind.check(check)
         if scope.live and check.step.uses.fetches:
             steps.append(_fetch(check))
         steps.append(_finish(check))
@@ -150,7 +146,8 @@ def _rule(scope: Scope, node: Node, gate: Gate | None = None) -> None:
 
 def _while(scope: Scope, node: Node) -> None:
     check = Check(scope, node[0], Shape(), [])
-    check.spec.update(op="gate", when=check.lower(node[0], kind="condition"), watches=True)
+    check.when(node[0], kind="condition")
+    check.spec.update(op="gate", watches=True)
     check.keeps("whether it holds")
     scope.owner = []
     lease = node.clause("lease")
@@ -169,7 +166,7 @@ def _devices(scope: Scope, node: Node) -> None:
     if scope.policy.devices:
         raise scope.error(node, "a policy has one `devices` line", "join them with `and`")
     check = Check(scope, node, Shape(), [])
-    check.spec["when"] = check.lower(node[0], kind="devices")
+    check.when(node[0], kind="devices")
     scope.policy.devices = check.step
 
 

@@ -1,5 +1,6 @@
 """Checks an expression, resolves its names and writes it as a plan's data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,6 +58,7 @@ class Context:
     scope: Scope
     shape: Shape
     uses: Uses
+    call: Callable[["Context", Node], Expression]  # lowers a call, and its arguments through this
     kind: str = "event"  # or "window", "pattern", "condition", "devices", "def"
     remembers: bool = False  # functions with memory are allowed
     arguments: dict[str, tuple[Node, "Context"]] = field(default_factory=dict)  # of a `def`
@@ -94,9 +96,7 @@ class Context:
         if kind == "QUOTED":
             return self.field(node)
         if kind == "call":
-            from wellhead.cloud.language.calls import call
-
-            return call(self, node)
+            return self.call(self, node)
         if kind == "negate":
             if node[0].kind in _LITERALS[:4]:
                 return ["const", -node[0].value]

@@ -1,8 +1,10 @@
 """A checked policy, before anyone has decided where its stages run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from wellhead.cloud.language.registry import KINDS, Kind
 from wellhead.cloud.language.tree import Node
 
 Expression = list[Any]
@@ -111,6 +113,9 @@ class Step:
     before: Shape = Shape()
     after: Shape = Shape()
     passes: bool = True  # whether fields that it does not write go on
+    stamps: bool = False  # whether its results have times of its own
+    condition: Node | None = None  # the text of its `when`
+    on_device: bool = False  # known once it is placed
     writes: dict[str, Expression] = field(default_factory=dict)
     side: str | None = None  # a second stream that it takes
     action: dict[str, Any] | None = None
@@ -119,6 +124,19 @@ class Step:
     @property
     def op(self) -> str:
         return str(self.spec["op"])
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.op]
+
+    @property
+    def stores(self) -> bool:
+        return self.action is not None and self.action["kind"] == "store"
+
+    @property
+    def is_keyed(self) -> bool:
+        """Whether all the events of a key must meet in it."""
+        return "id" in self.spec and self.kind.keyed
 
 
 @dataclass
@@ -159,6 +177,10 @@ class Checked:
     flows: dict[str, Flow] = field(default_factory=dict)
     params: dict[str, Param] = field(default_factory=dict)
     fixed: set[str] = field(default_factory=set)  # params that name a topic or source
+    # For each param that is a size, the checks of its value, with their arguments after the scope.
+    limits: dict[str, list[tuple[Callable[..., Any], tuple[Any, ...]]]] = field(
+        default_factory=dict
+    )
     tables: dict[str, Table] = field(default_factory=dict)
     table_fields: dict[str, set[str]] = field(default_factory=dict)
     queries: dict[str, Query] = field(default_factory=dict)

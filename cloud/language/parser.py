@@ -9,29 +9,38 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedToken
 
 from wellhead.cloud.language.errors import PolicyError, Source, listed, suggest
+from wellhead.cloud.language.registry import KINDS
 from wellhead.cloud.language.tokens import tokenize
 from wellhead.cloud.language.tree import Node
 
 MAX_POLICY_CHARS = 2_000_000
 MAX_NESTING = 64
 
+_GRAMMAR = Path(__file__).with_name("grammar.lark")
 _RESERVED = frozenset(["if", "then", "else", "or", "and", "not", "in"])
 _OPERATORS = frozenset(["or", "and", "in", "??", "+", "-", "*", "/", "%", "**", ".", "[", "("])
 _ONE_LINE = "a stage goes on over lines only inside brackets; a new line may start with `|>`"
 _DESCRIPTIONS = {"_END": "the end of the line", "RULE": "`NAME = …`", "TEXT": "text in quotes"}
 
 
+def grammar() -> str:
+    rules = {opcode: kind.syntax for opcode, kind in sorted(KINDS.items()) if kind.syntax}
+    rules["_stage"] = " | ".join(rules)
+    lines = [f"{name}: {syntax}\n" for name, syntax in rules.items()]
+    return _GRAMMAR.read_text(encoding="utf-8") + "".join(lines)
+
+
 @cache
-def _grammar() -> tuple[Lark, dict[str, str]]:
+def _parser() -> tuple[Lark, dict[str, str]]:
     """The parser, and the terminal for each keyword and mark."""
-    path = Path(__file__).with_name("grammar.lark")
     # Building the tables takes 0.2 s. Lark pickles them, so they go only where bytecode does, which
     # is trusted as much. It builds them again if that file is stale, damaged or cannot be written.
-    tables = Path(cache_from_source(str(path))).with_suffix(".tables")
+    tables = Path(cache_from_source(str(_GRAMMAR))).with_suffix(".tables")
     with suppress(OSError):
         tables.parent.mkdir(exist_ok=True)
-    text = path.read_text(encoding="utf-8")
-    lark = Lark(text, parser="lalr", lexer="basic", propagate_positions=True, cache=str(tables))
+    lark = Lark(
+        grammar(), parser="lalr", lexer="basic", propagate_positions=True, cache=str(tables)
+    )
     return lark, {terminal.pattern.value: terminal.name for terminal in lark.terminals}
 
 
@@ -39,7 +48,7 @@ def parse(source: Source) -> tuple[Node, ...]:
     """The policy's statements."""
     if len(source.text) > MAX_POLICY_CHARS:
         raise source.error(Node("", 0, 0), f"a policy may have {MAX_POLICY_CHARS:,} characters")
-    lark, terminals = _grammar()
+    lark, terminals = _parser()
     parser: Any = lark.parse_interactive("")
     table = parser.parser_state.parse_conf.states
     tokens = tokenize(source)
@@ -143,9 +152,7 @@ _OTHER_NAMES = {"where": "filter", "select": "map", "group": "by", "limit": "tak
 
 
 def unknown_stage(source: Source, name: Node, plugins: list[str]) -> PolicyError:
-    lark, _ = _grammar()
-    stages = [rule.expansion[0].name for rule in lark.rules if rule.origin.name == "_stage"]
-    stages.remove("plugin")
+    stages = [kind.syntax.split('"')[1] for kind in KINDS.values() if kind.syntax[:1] == '"']
     hint = suggest(name.value, stages + plugins)
     if name.value in _OTHER_NAMES:
         hint = f"did you mean `{_OTHER_NAMES[name.value]}`?"

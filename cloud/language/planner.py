@@ -8,7 +8,6 @@ from wellhead.cloud.language.errors import Source
 from wellhead.cloud.language.expressions import latest_id
 from wellhead.cloud.language.layout import Outlet, Piece, Place, Placement
 from wellhead.cloud.language.model import Checked, Flow, Gate, Shape, Step, Uses
-from wellhead.cloud.language.sharing import device_share
 from wellhead.cloud.language.tree import Node
 from wellhead.protocol.plan import EARLY
 
@@ -155,19 +154,15 @@ class Planner:
 
     def _wanted(self, step: Step, place: Place, flow: Flow) -> tuple[Place, str]:
         """Where a stage must run if its events are at `place`, and why if that is elsewhere."""
-        together = (
-            "id" in step.spec
-            and step.op not in ("merge", "fetch")
-            and "device" not in step.before.key
-        )
+        together = step.is_keyed and "device" not in step.before.key
         why = ""
-        if step.op == "silent" and flow.name not in self._driving:
+        if step.kind.tells_absence and flow.name not in self._driving:
             place, why = Place.FLEET, "a dead device cannot report its own silence"
-        elif (together or step.op == "near") and place is not Place.WALL:
+        elif (together or step.kind.across_keys) and place is not Place.WALL:
             place, why = Place.FLEET, "it brings several devices' events together"
         elif place is Place.DEVICE and (why := self._lacks(step, flow.gate)):
             place = Place.OWN
-        if step.op == "hold" and place is Place.OWN:
+        if step.spec.get("watches") and place is Place.OWN:
             place = Place.WALL
         if step.side:
             side = self._outlet(step.side)
@@ -281,18 +276,18 @@ class Planner:
     def _stage(self, flow: Flow, end: Outlet, step: Step) -> tuple[Outlet, str]:
         at = step.spec["at"]
         place, why = self._wanted(step, end.place, flow)
-        if step.op == "merge" and step.after.early == "marked":
+        if step.kind.blends and step.after.early == "marked":
             end = self._mark(end, step)
         if place is end.place:
             why = ""
         else:
-            if end.place is Place.DEVICE and not self._lacks(step, flow.gate):
-                share, note = device_share(step)
-                if share:
-                    self._provide(share, Place.DEVICE)
-                    end = self._append(end, share)
-                    self.placements.append(Placement(flow.label, share, Place.DEVICE, note))
-                    at = step.spec["at"]
+            can_share = end.place is Place.DEVICE and not self._lacks(step, flow.gate)
+            if can_share and (shared := step.kind.share(step)):
+                share, note = shared
+                self._provide(share, Place.DEVICE)
+                end = self._append(end, share)
+                self.placements.append(Placement(flow.label, share, Place.DEVICE, note))
+                at = step.spec["at"]
             end = self._open(flow, self._cut(flow, end, step), place, at)
         self._provide(step, place, flow.label)
         if step.side:
@@ -308,7 +303,7 @@ class Planner:
             self._add(Piece(flow.label, place, at + 1, self._reach(side, place), into=step))
             end.reported = end.reported and side.reported
         end = self._append(end, step)
-        end.reported = end.reported and step.op != "silent" and "device" in step.after.key
+        end.reported = end.reported and not step.kind.tells_absence and "device" in step.after.key
         end.node = step.node
         return end, why
 

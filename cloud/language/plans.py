@@ -5,15 +5,13 @@ from typing import Any
 from wellhead.cloud.language.expressions import latest_id
 from wellhead.cloud.language.kernels import find_kernel
 from wellhead.cloud.language.layout import Piece, Place
-from wellhead.cloud.language.model import Step
+from wellhead.cloud.language.model import Step, Stream, Table
 from wellhead.cloud.language.planner import Mode, Planner
+from wellhead.cloud.language.registry import KINDS
 from wellhead.cloud.language.scope import digest
 from wellhead.protocol.plan import FORMAT
 
 Plan = dict[str, Any]
-
-_CLOCK_FREE = ("filter", "map", "set", "split", "output", "at", "take", "report")
-_COUNTED_WINDOWS = ("chunks", "sliding", "running")
 
 
 def write_plans(planner: Planner, reads: dict[str, set[str]], name: str) -> tuple[Plan, Plan]:
@@ -52,17 +50,27 @@ def write_plans(planner: Planner, reads: dict[str, set[str]], name: str) -> tupl
         device["timeless"] = all(map(_is_clock_free, stages))
     # The highest rate asked may come from a param, which is no part of a version.
     fixed = {**device, "streams": sorted(device["streams"])}
-    policy = planner.policy
-    outside = [vars(t) for t in policy.tables.values()], [vars(f.stream) for f in sources]
+    tables = [_source(table) | {"key": table.key} for table in planner.policy.tables.values()]
+    outside = tables, [_stream(flow.stream) for flow in sources if flow.stream]
     device["digest"] = hub["digest"] = digest(
         _without_sizes(fixed), _without_sizes(hub), outside, length=16
     )
     return device, hub
 
 
+def _source(source: Table | Stream) -> Plan:
+    """As the digest has it. These names never change, since results are sent under the digest."""
+    return {"kind": source.kind, "args": source.args, "every_ms": source.every_ms}
+
+
+def _stream(stream: Stream) -> Plan:
+    declared = {"types": stream.types, "units": stream.units, "time_field": stream.time_field}
+    return _source(stream) | declared
+
+
 def _is_clock_free(stage: Plan) -> bool:
     idle_keys_expire = "id" in stage and stage.get("key", []) not in ([], ["device"])
-    return stage["op"] in _CLOCK_FREE + _COUNTED_WINDOWS and not idle_keys_expire
+    return KINDS[stage["op"]].clock_free and not idle_keys_expire
 
 
 def _without_sizes(plan: Plan) -> Plan:

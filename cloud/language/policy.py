@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from wellhead.cloud.language.alarms import alarm_rules
 from wellhead.cloud.language.checker import check
 from wellhead.cloud.language.declarations import check_value
 from wellhead.cloud.language.errors import Source, suggest
 from wellhead.cloud.language.layout import Place
-from wellhead.cloud.language.model import Step
+from wellhead.cloud.language.model import Flow, Step
 from wellhead.cloud.language.planner import Mode, Planner
 from wellhead.cloud.language.plans import write_plans
 from wellhead.cloud.language.plugins import Plugins
 from wellhead.cloud.language.privacy import check_privacy
-from wellhead.cloud.language.traffic import needs, source_fields
+from wellhead.cloud.language.scope import Scope
+from wellhead.cloud.language.traffic import needs, sent_streams, source_fields
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class RuleInfo:
 
 
 class Policy:
+    """Plain data, which keeps nothing of the compiler, so another process can make it."""
+
     def __init__(self, name: str, planner: Planner, plugins: Plugins) -> None:
         checked = planner.policy
         needed = needs(planner)
@@ -36,21 +40,35 @@ class Policy:
         self.text = planner.source.text
         self.filename = planner.source.filename
         self.plugins = plugins
-        self.planner = planner
+        self.source = planner.source
+        self.flows = checked.flows
+        self.pieces = planner.pieces
+        self.placements = planner.placements
+        for placed in self.placements:
+            placed.step.on_device = placed.place is Place.DEVICE
+        self.sent = sent_streams(planner)
+        self.selection = checked.devices
+        self.has_private = bool(checked.private)
+        self.alarms = alarm_rules(self.flows.values())
         self.digest: str = device["digest"]
         self.device_plan = device if device["pieces"] else None
         self.cluster_plan: dict[str, Any] | None = None  # set by `cloud.runtime.cutting`
         self.cluster_rules: set[str] = set()
         self.params = checked.params
+        self.fixed_params = checked.fixed
+        self._limits = checked.limits
+        self._fleet_sizes = {name for step in self._steps(False) for name in step.uses.sizes}
         self.tables = checked.tables
         self.table_fields = checked.table_fields
         self.streams = {name: flow.stream for name, flow in checked.flows.items() if flow.stream}
         self.queries = {name: query.arguments for name, query in checked.queries.items()}
+        self.query_sources = {name: self.flows[q.source] for name, q in checked.queries.items()}
+        self.query_steps = {name: query.steps for name, query in checked.queries.items()}
         self.rules = {
             flow.label: RuleInfo(
                 key=list(flow.shape.key),
-                stored=any(step.node.kind == "store" for step in flow.steps),
-                alarm=any(step.op in ("alarm", "silent") for step in flow.steps),
+                stored=any(step.stores for step in flow.steps),
+                alarm=any(step.kind.alarms == "raises" for step in flow.steps),
             )
             for flow in checked.flows.values()
             if flow.stream is None
@@ -67,7 +85,7 @@ class Policy:
         self.device_tables = {name for s in self._steps(True) for name in s.uses.tables}
 
     def _steps(self, on_device: bool) -> list[Step]:
-        pieces = [p for p in self.planner.pieces if (p.place is Place.DEVICE) == on_device]
+        pieces = [p for p in self.pieces if (p.place is Place.DEVICE) == on_device]
         return [step for piece in pieces for step in piece.steps]
 
     def check_param(self, name: str, value: Any, one_device: bool = False) -> None:
@@ -77,22 +95,38 @@ class Policy:
                 f"{self.name} has no param `{name}`; {suggest(name, self.params)}".rstrip("; ")
             )
         check_value(name, self.params[name], value)
-        if name in self.planner.policy.fixed:
+        if name in self.fixed_params:
             raise ValueError(f"`{name}` is fixed when the policy is pushed: edit it and push again")
-        if one_device and any(name in step.uses.sizes for step in self._steps(False)):
+        if one_device and name in self._fleet_sizes:
             raise ValueError(
                 f"`{name}` sizes a stage on the aggregator, so it is one for the fleet"
             )
-        if any(name in step.uses.sizes for step in self._steps(True) + self._steps(False)):
-            # Compiling again applies the checks of each place where the param is a size.
-            compile_policy(self.text, self.name, self.filename, None, self.plugins, {name: value})
+        scope = Scope(self.source, self.plugins, {}, ())
+        scope.policy.params = self.params | {name: replace(self.params[name], default=value)}
+        for limit, arguments in self._limits.get(name, ()):
+            limit(scope, *arguments)
+
+    def unit(self, rule: str, field: str) -> str | None:
+        """The declared unit of a field that reaches the end of a rule untouched."""
+        source, *rules = self.chain(rule)
+        steps = (step for flow in rules for step in flow.steps)
+        if any(not step.passes or step.side or field in step.writes for step in steps):
+            return None
+        return self.streams[source.name].units.get(field)
+
+    def chain(self, rule: str) -> list[Flow]:
+        """The rule's source stream, the rules that lead from there, and the rule itself."""
+        chain = [self.flows["=" + rule]]
+        while chain[-1].stream is None:
+            chain.append(self.flows[chain[-1].source])
+        return chain[::-1]
 
     def resets(self, old: "Policy") -> list[str]:
         """The stages of `old` whose state does not carry over to this version."""
-        kept = {(p.step.spec.get("id"), p.place) for p in self.planner.placements}
+        kept = {(p.step.spec.get("id"), p.place) for p in self.placements}
         lost = [
-            f"{placed.rule}: {old.planner.source.quote(placed.step.node)}"
-            for placed in old.planner.placements
+            f"{placed.rule}: {old.source.quote(placed.step.node)}"
+            for placed in old.placements
             if placed.step.bound and (placed.step.spec.get("id"), placed.place) not in kept
         ]
         return list(dict.fromkeys(lost))

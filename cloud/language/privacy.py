@@ -59,11 +59,11 @@ class _Tracer:
             if origin := self._of(expression, taint, step.spec.get("totals", [])):
                 after[field] = origin
         side = self._stream(self._sides.get(id(step)))
-        if step.op == "merge":
+        if step.kind.blends:
             after.update(side)
-        elif step.op == "zip" and side:
-            after[step.spec["name"]] = next(iter(side.values()))
-        elif step.op == "plugin" and taint:
+        elif side:
+            after.update(dict.fromkeys(step.writes, next(iter(side.values()))))
+        if step.kind.opaque and taint:
             after[_ANY] = next(iter(taint.values()))
         return after
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 from wellhead.cloud.language.errors import PolicyError, Source, suggest
@@ -161,7 +161,15 @@ class Scope:
         if node.kind != "NAME":
             return cast(int, round(value * scale))
         uses.sizes.add(node.value)
+        again = Scope.amount, (node, wanted, what, Uses(), least)
+        self.policy.limits.setdefault(node.value, []).append(again)
         return ["param", node.value, scale]
+
+    def limit(self, check: Callable[..., None], node: Node, *amounts: Amount) -> None:
+        """Calls `check(scope, node, *amounts)` now, and whenever a param among those is set."""
+        check(self, node, *amounts)
+        for name in {amount[1] for amount in amounts if isinstance(amount, list)}:
+            self.policy.limits.setdefault(name, []).append((check, (node, *amounts)))
 
     def fixed_ms(self, node: Node, what: str) -> int:
         """A duration that is fixed when the policy is pushed."""

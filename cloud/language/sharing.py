@@ -1,4 +1,4 @@
-"""The share of an aggregator's stage that each device can do first, so that it sends less."""
+"""The share of a fleet-wide window that each device can do first, so that it sends less."""
 
 from dataclasses import replace
 
@@ -16,29 +16,12 @@ _POOLED = {
 }
 
 
-def device_share(step: Step) -> tuple[Step | None, str]:
-    """The device's stage, if there is one, and what it is for. `step` is changed to follow it."""
-    if step.op == "silent":
-        return _heard(step), "it sends only enough times to tell"
-    looks_up = any(word in repr(step.spec.get("fields")) for word in ("'latest'", "'table'"))
-    if (
-        step.op == "period"
-        and not looks_up
-        and all(kind in _POOLED for kind, _ in step.spec["totals"])
-    ):
-        return _totals(step), "each device sends its own totals, once a window"
-    return None, ""
-
-
-def _heard(step: Step) -> Step:
-    spec = {**step.spec, "op": "heard", "id": step.spec["id"] + "-share"}
-    after = replace(step.before, fields=frozenset(step.before.key))
-    step.spec["at"] += 2
-    return replace(step, spec=spec, writes={}, after=after)
-
-
-def _totals(step: Step) -> Step:
+def share_totals(step: Step) -> tuple[Step, str] | None:
+    """The device's stage, if its totals can be pooled. `step` is changed to follow it."""
     spec = step.spec
+    looks_up = any(word in repr(spec["fields"]) for word in ("'latest'", "'table'"))
+    if looks_up or any(kind not in _POOLED for kind, _ in spec["totals"]):
+        return None
     names = [f"#{index}" for index in range(len(spec["totals"]))]
     writes: dict[str, Expression] = {name: ["total", index] for index, name in enumerate(names)}
     shared = {**spec, "id": spec["id"] + "-share", "fields": [list(p) for p in writes.items()]}
@@ -63,4 +46,4 @@ def _totals(step: Step) -> Step:
     )
     step.before = after
     step.uses = replace(step.uses, fields=frozenset(names), streams={})
-    return share
+    return share, "each device sends its own totals, once a window"

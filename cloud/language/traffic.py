@@ -1,5 +1,7 @@
 """Works out which fields each stream must carry, so that a device sends no others."""
 
+from typing import Any
+
 from wellhead.cloud.language.layout import Piece, Place
 from wellhead.cloud.language.model import Checked, Fields, Step, union
 from wellhead.cloud.language.planner import Planner
@@ -42,7 +44,7 @@ def needs(planner: Planner) -> Needs:
                 elif step.op == "remember":
                     fields = union(fields, looked_up.get((step.spec["id"], on_device), _NONE))
                 elif step.side:
-                    sides[id(step)] = _before(step, fields) if step.op == "merge" else None
+                    sides[id(step)] = _before(step, fields) if step.kind.blends else None
                 fields = _before(step, fields)
             if piece.source:
                 key = piece.source, on_device
@@ -85,6 +87,25 @@ def _lookups(planner: Planner) -> Needs:
     return result
 
 
+def sent_streams(planner: Planner) -> list[dict[str, Any]]:
+    """What crosses the wire, as `explain` shows it."""
+    return [
+        {
+            "rule": outlet.rule,
+            "fields": _sent_fields(send.spec["fields"], outlet.shape.fields),
+            "urgent": name in planner.urgent,
+        }
+        for name, (outlet, send) in planner.crossings.items()
+    ]
+
+
+def _sent_fields(sent: list[str] | None, known: frozenset[str] | None) -> list[str] | None:
+    names = sorted(known) if sent is None and known is not None else sent
+    if names is None:
+        return None
+    return ["ts", *(f"total {n[1:]}" if n[0] == "#" else n for n in names if n != EARLY)]
+
+
 def source_fields(policy: Checked) -> dict[str, set[str]]:
     """For each source, the fields that the policy reads by name."""
     named: dict[str, set[str]] = {name: set(flow.cast) for name, flow in policy.flows.items()}
@@ -92,7 +113,7 @@ def source_fields(policy: Checked) -> dict[str, set[str]]:
     def follow(steps: list[Step], names: set[str]) -> set[str]:
         for step in reversed(steps):
             names = (names - step.writes.keys() if step.passes else set()) | step.uses.named
-            if step.op == "merge" and step.side:
+            if step.side and step.kind.blends:
                 named[step.side] |= names
             for stream, lookup in step.uses.streams.items():
                 named[stream] |= lookup.named

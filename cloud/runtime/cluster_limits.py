@@ -27,17 +27,17 @@ def check_remote(policy: Policy, step: Step, is_guarded: bool) -> None:
     elif is_guarded or "gate" in step.spec:
         cause = "cannot be inside `while`, which each aggregator judges for its own devices"
     elif step.uses.streams:
-        label = policy.planner.policy.flows[next(iter(step.uses.streams))].label
+        label = policy.flows[next(iter(step.uses.streams))].label
         cause = f"cannot look up `{label}`, whose latest events are at the aggregators"
         hint = "look it up before the stage that brings devices together"
-    elif step.op == "fetch" or step.uses.fetches:
+    elif step.uses.fetches:
         cause = "cannot wait for a row that is fetched by key"
         hint = "fetch it before the stage that brings devices together"
     elif mentions([step.spec.get(name) for name in step.spec if name != "key"], "age"):
         cause = "cannot tell a table's `age`"
     else:
         return
-    raise policy.planner.source.error(step.node, f"a fleet-wide rule on the cluster {cause}", hint)
+    raise policy.source.error(step.node, f"a fleet-wide rule on the cluster {cause}", hint)
 
 
 def check_local(
@@ -45,20 +45,20 @@ def check_local(
 ) -> None:
     """An aggregator can look up only its own devices, and what is posted to all."""
     for name, lookup in step.uses.streams.items():
-        flow = policy.planner.policy.flows[name]
+        flow = policy.flows[name]
         if flow.stream and flow.stream.kind in _SEEN_BY_ALL:
             continue
         if is_remote(name):
             cause = f"`{flow.label}` runs on the cluster, whose results go only to the store"
-            raise policy.planner.source.error(step.node, cause, "it cannot be looked up here")
+            raise policy.source.error(step.node, cause, "it cannot be looked up here")
         if for_any_device or not (lookup.own and flow.shape.own_device and step.before.own_device):
             cause = f"this reads `{flow.label}` of other devices, which other aggregators hold"
-            raise policy.planner.source.error(step.node, cause, "use a table or a posted stream")
+            raise policy.source.error(step.node, cause, "use a table or a posted stream")
 
 
 def check_stored_query(policy: Policy, name: str, clustered: bool) -> None:
     """For a query whose latest results are not each with one aggregator."""
-    flow = policy.planner.policy.flows[policy.planner.policy.queries[name].source]
+    flow = policy.query_sources[name]
     ending = []
     for step in reversed(flow.steps):
         if not step.action:
@@ -67,4 +67,4 @@ def check_stored_query(policy: Policy, name: str, clustered: bool) -> None:
     if not clustered or "store" not in ending:
         cause = f"the query `{name}` needs `{flow.label}` from all aggregators, so from the store"
         hint = "read a rule that ends in `store`" if clustered else "that needs `serve --cluster`"
-        raise policy.planner.source.error(flow.node, cause, hint)
+        raise policy.source.error(flow.node, cause, hint)

@@ -47,25 +47,21 @@ def cut(policy: Policy) -> Policy:
     return policy
 
 
-def _is_keyed(step: Step) -> bool:
-    return "id" in step.spec and step.op not in ("merge", "fetch", "remember", "gate")
-
-
 def _is_wide(step: Step) -> bool:
     is_own = "device" in step.before.key and step.before.own_device
-    return _is_keyed(step) and (step.op == "near" or not is_own)
+    return step.is_keyed and (step.kind.across_keys or not is_own)
 
 
 def _fits(spot: Spot, step: Step) -> bool:
     """Whether all that the stage brings together is in one bucket already."""
-    key = () if step.op == "near" else step.before.key
+    key = () if step.kind.across_keys else step.before.key
     return spot.hop >= 0 and spot.by is not None and set(spot.by) <= set(key)
 
 
 def _after(spot: Spot, step: Step) -> Spot:
     written = {*step.writes, step.spec.get("field")}
     kept = set(step.before.key) & set(step.after.key) - written
-    is_lost = spot.by and (step.op == "plugin" or not set(spot.by) <= kept)
+    is_lost = spot.by and (step.kind.opaque or not set(spot.by) <= kept)
     return spot._replace(by=None) if is_lost else spot
 
 
@@ -77,9 +73,9 @@ class _Cutter:
         self.queries: dict[str, Spec] = {}
         self._policy = policy
         self._clustered = clustered
-        self._error = policy.planner.source.error
+        self._error = policy.source.error
         self._specs: list[Spec] = policy.aggregator_plan["pieces"]
-        placed = (piece for piece in policy.planner.pieces if piece.place is not Place.DEVICE)
+        placed = (piece for piece in policy.pieces if piece.place is not Place.DEVICE)
         self._pieces = sorted(placed, key=lambda piece: piece.at)
         self._makers = {spec["to"]: index for index, spec in enumerate(self._specs) if "to" in spec}
         self._sides = {spec["into"]: spec for spec in self._specs if "into" in spec}
@@ -90,15 +86,14 @@ class _Cutter:
         for piece, spec in zip(self._pieces, self._specs, strict=True):
             if piece.into and not piece.into.side:  # a condition that watches a stream
                 self.local.append(spec)
-        for name, query in policy.planner.policy.queries.items():
-            flow = policy.planner.policy.flows[query.source]
+        for name, flow in policy.query_sources.items():
             self.queries[name] = dict(policy.aggregator_plan["queries"][name])
             is_own = "device" in flow.shape.key and flow.shape.own_device
             is_copied = flow.stream is not None and flow.stream.kind != "device"
             if self._spot(flow.name).hop >= 0 or not is_own or is_copied:
                 check_stored_query(policy, name, clustered)
                 self.queries[name]["stored"] = flow.label
-            for step in query.steps:
+            for step in policy.query_steps[name]:
                 check_local(policy, step, self._is_remote, "stored" in self.queries[name])
         for piece in self._pieces:
             for step in piece.steps:
@@ -170,7 +165,7 @@ class _Cutter:
             stage = _named_for(stage, spot)
             self.remote += [side | {"into": stage["id"], "lane": "fleet"}] if side else []
             return part, spot, stage
-        by = step.before.key
+        by = () if step.kind.across_keys else step.before.key
         if step.op == "near":
             part, spot = self._find_areas(part, spot, stage, step)
             by, stage = (AREA,), stage | {"op": "nearby"}

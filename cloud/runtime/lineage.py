@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 from wellhead.cloud.language import Policy
 from wellhead.cloud.language.expressions import latest_id
-from wellhead.cloud.language.layout import Place
 from wellhead.cloud.language.model import Expression, Flow, Step
 from wellhead.edge.engine.values import NEVER
 
 Names = frozenset[str]
 _EVERY_FIELD = "\0every"
-_TELLS_CHANGES = ("alarm", "report", "dedupe")
 
 
 class Scope(NamedTuple):
@@ -98,10 +96,9 @@ class Lineages:
         self.of_flow: dict[str, Lineage] = {}  # as lookups see it
         self.of_rule: dict[str, Lineage] = {}  # where it stores its rows, else at its end
         self._of_gate: dict[str, Lineage] = {}  # the condition of each `while`
-        self.flows = policy.planner.policy.flows
+        self.flows = policy.flows
         self.memos = {latest_id(flow): name for name, flow in self.flows.items()}
         self.watches_others = False  # whether one device's `while` or `hold` reads another's
-        self._here = {id(p.step) for p in policy.planner.placements if p.place is not Place.DEVICE}
         for flow in self.flows.values():
             if flow.stream:
                 self.of_flow[flow.name] = _of_stream(flow.name, flow.stream.kind)
@@ -167,7 +164,7 @@ class Lineages:
             found = replace(found, gates=found.gates | {flow.gate.step.spec["id"]})
         for step in flow.steps:
             found = self._through(found, step, flow)
-            if step.node.kind == "store":
+            if step.stores:
                 self.of_rule.setdefault(flow.label, found)
         self.of_flow[flow.name] = found
         self.of_rule.setdefault(flow.label, found)
@@ -175,8 +172,8 @@ class Lineages:
     def _through(self, found: Lineage, step: Step, flow: Flow) -> Lineage:
         if step.action:
             return found
-        is_here = id(step) in self._here
-        if step.op == "silent":  # it tells of a dead sensor, and so does not die with it
+        is_here = not step.on_device
+        if step.kind.tells_absence:  # it tells of a dead sensor, and so does not die with it
             return Lineage(
                 rules=frozenset([flow.label]),
                 is_reported=not is_here,
@@ -185,7 +182,7 @@ class Lineages:
         found = self._looking_up(found.naming(step.uses.named | set(step.after.key)), step)
         if step.side:
             side = self.of_flow[step.side]
-            if step.op != "merge":  # their fields are now inside others
+            if not step.kind.blends:  # their fields are now inside others
                 found, side = found.naming({_EVERY_FIELD}), side.naming({_EVERY_FIELD})
             found = replace(
                 found.resting_on(side),
@@ -195,9 +192,9 @@ class Lineages:
                 gates=found.gates & side.gates,
                 delay_us=max(found.delay_us, side.delay_us),
             )
-        if step.op == "sample":
+        if step.kind.repeats:
             found = found.held()
-        if step.op in _TELLS_CHANGES:
+        if step.kind.terse:
             found = replace(
                 found,
                 is_terse=True,
@@ -207,12 +204,14 @@ class Lineages:
         if step.op == "period":
             period_us = step.spec.get("every", step.spec["span"])
         else:
-            period_us = found.period_us if step.node.kind in ("set", "map") else None
+            is_prompt = step.kind.one_for_one and not step.kind.releases
+            period_us = found.period_us if is_prompt else None
+        delay_us = step.kind.delay_us(step.spec)
         return replace(
             found,
             carried=found.carried if step.passes else frozenset(),
             written=found.written.union(step.writes),
-            delay_us=min(found.delay_us + _delay_us(step), NEVER),
+            delay_us=NEVER if delay_us is None else min(found.delay_us + delay_us, NEVER),
             period_us=period_us if type(period_us) is int else None,
         )
 
@@ -228,14 +227,6 @@ class Lineages:
                 other = Lineage(borrowed={name: keys})
             found = found.resting_on(other)
         return found
-
-
-def _delay_us(step: Step) -> int:
-    if step.op == "period":
-        parts = step.spec.get("every", step.spec["span"]), step.spec.get("lag", 0)
-        return sum(parts) if all(type(part) is int for part in parts) else NEVER
-    is_counted = step.op == "sliding" and step.spec.get("every", 1) != 1
-    return NEVER if is_counted or step.op in ("chunks", "session", "during") else 0
 
 
 def _of_stream(name: str, kind: str) -> Lineage:

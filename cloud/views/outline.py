@@ -25,7 +25,7 @@ def live_filters(policy: Policy, device: str) -> dict[str, str]:
 
 
 def _rules(policy: Policy) -> list[Flow]:
-    return [flow for flow in policy.planner.policy.flows.values() if flow.stream is None]
+    return [flow for flow in policy.flows.values() if flow.stream is None]
 
 
 def _rule(policy: Policy, flow: Flow) -> dict[str, Any]:
@@ -35,22 +35,19 @@ def _rule(policy: Policy, flow: Flow) -> dict[str, Any]:
         "key": info.key,
         "stored": info.stored,
         "alarm": info.alarm,
-        "while": policy.planner.source.quote(flow.gate.step.node) if flow.gate else None,
+        "while": policy.source.quote(flow.gate.step.node) if flow.gate else None,
         "check_in": _check_ins(policy, flow),
     }
 
 
 def _check_ins(policy: Policy, flow: Flow) -> list[str]:
     """The posted streams that the rule's `while` names, itself or through other rules."""
-    flows = policy.planner.policy.flows
     found = set()
     for name, lookup in flow.gate.step.uses.streams.items() if flow.gate else ():
         # A stream that is read for other fields holds a setting, which a check-in would wipe.
         if lookup.named <= _CHECK_IN_FIELDS:
-            source = flows[name]
-            while source.stream is None:
-                source = flows[source.source]
-            if source.stream.kind == "posted":
+            source = policy.chain(name[1:])[0] if name[0] == "=" else policy.flows[name]
+            if source.stream and source.stream.kind == "posted":
                 found.add(source.name)
     return sorted(found)
 

@@ -145,7 +145,7 @@ def param_views(aggregator: Aggregator, name: str) -> list[ParamView]:
             "kind": declared.kind,
             "low": declared.low,
             "high": declared.high,
-            "fixed": param in newest.planner.policy.fixed,
+            "fixed": param in newest.fixed_params,
             "devices": {owner: value for owner, of, value in settings if owner and of == param},
         }
         for param, declared in newest.params.items()
@@ -155,7 +155,7 @@ def param_views(aggregator: Aggregator, name: str) -> list[ParamView]:
 def _connections(policy: Policy | None) -> _Connections:
     if policy is None:
         return {"posted": [], "declared": {}, "publishes": []}
-    flows, quote = policy.planner.policy.flows, policy.planner.source.quote
+    flows, quote = policy.flows, policy.source.quote
     outer = {n: s.kind for n, s in policy.streams.items() if s.kind not in ("device", "presence")}
     return {
         "posted": [name for name, kind in outer.items() if kind == "posted"],

@@ -31,7 +31,7 @@ class Inputs:
         self._inputs: list[_Input] = []
         self._unseen: dict[str, set[str]] = {}  # fields that are read, but no row has had
         self._offered: dict[str, list[str]] = {}
-        starts = {flow.source for flow in policy.planner.policy.flows.values()}
+        starts = {flow.source for flow in policy.flows.values()}
         starts &= policy.streams.keys()
         named = [self._split(given) for given in inputs]
         # Of several streams, a file with no name feeds the one that no other file does.

@@ -171,7 +171,7 @@ class Split(Backend):
     def _publish(self, published: list[_Sent]) -> None:
         for sent in published:
             output = self._plan["outputs"][sent.channel]
-            gate = self._policy.planner.policy.flows["=" + output["rule"]].gate
+            gate = self._policy.flows["=" + output["rule"]].gate
             judge: Any = gate and self._runtime.program.stages.get(gate.step.spec["id"])
             if judge and not judge.activation(sent.device):
                 continue  # this very step ended the lease

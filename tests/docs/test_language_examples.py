@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from wellhead.cloud.language import parser
 from wellhead.cloud.language.errors import Source
 from wellhead.cloud.language.parser import parse
 from wellhead.simulator import Replay
@@ -66,7 +67,7 @@ def kinds(nodes):
 
 
 def test_every_statement_stage_and_option_has_an_example():
-    grammar = (ROOT / "cloud" / "language" / "grammar.lark").read_text(encoding="utf-8")
+    grammar = parser.grammar()
     wanted = set()
     for group in ("_statement", "_stage", "_query_stage", "_match_option", "_step"):
         choices = re.search(rf"^{group}:(.*(?:\n +\|.*)*)", grammar, re.MULTILINE)[1]

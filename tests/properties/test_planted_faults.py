@@ -84,7 +84,7 @@ FAULTS = {
         "cloud.language.traffic:_before", "step.uses.fields", "_NONE", r"by (all|line)", SPLIT
     ),
     "the devices' shares of a window are pooled a window late": Fault(
-        "cloud.language.sharing:_totals",
+        "cloud.language.sharing:share_totals",
         "early=True",
         "early=False",
         r"by (all|line) \|> window \d+ms",

@@ -9,7 +9,7 @@ STAND_IN = "stored__"  # before a rule's name, the stream that brings its stored
 
 
 def sources(draft: Policy) -> list[str]:
-    return [flow.label for flow in _flows(draft).values() if flow.gate is None]
+    return [flow.label for flow in draft.flows.values() if flow.gate is None]
 
 
 def default_inputs(draft: Policy, running: Policy | None) -> dict[str, str]:
@@ -17,13 +17,13 @@ def default_inputs(draft: Policy, running: Policy | None) -> dict[str, str]:
     if running is None:
         return {}
     inputs: dict[str, str] = {}
-    for flow in _flows(running).values():
+    for flow in running.flows.values():
         kinds = [step.node.kind for step in flow.steps]
         is_raw = kinds[:1] == ["store"] or kinds[:2] == ["at", "store"]
         if is_raw and flow.source in draft.streams and not flow.gate and _keeps_history(flow):
             inputs.setdefault(flow.source, f"{running.name}.{flow.label}")
-    for flow in _flows(draft).values():
-        old = _flows(running).get(flow.name)
+    for flow in draft.flows.values():
+        old = running.flows.get(flow.name)
         if (
             old
             and not flow.gate
@@ -38,16 +38,16 @@ def default_inputs(draft: Policy, running: Policy | None) -> dict[str, str]:
 def unfed(draft: Policy, inputs: Mapping[str, str]) -> list[str]:
     """The rules that lack some of what they read, so that a trial says nothing true of them."""
     fed: set[str] = set()
-    for flow in _flows(draft).values():
+    for flow in draft.flows.values():
         if flow.label in inputs or (flow.stream is None and _reads(flow) <= fed):
             fed.add(flow.name)
-    return [f.label for f in _flows(draft).values() if f.stream is None and f.name not in fed]
+    return [f.label for f in draft.flows.values() if f.stream is None and f.name not in fed]
 
 
 def trial_text(draft: Policy, inputs: Mapping[str, str]) -> str:
     """Fed rules read their stored rows, and every rule ends in an action, so that it is shown."""
-    text, private = draft.text, draft.planner.policy.private
-    rules = [flow for flow in _flows(draft).values() if flow.stream is None]
+    text, private = draft.text, draft.has_private
+    rules = [flow for flow in draft.flows.values() if flow.stream is None]
     for flow in reversed(rules):
         if flow.label in inputs:
             key = ", ".join(f"`{name}`" for name in flow.shape.key) or "all"
@@ -63,16 +63,12 @@ def trial_text(draft: Policy, inputs: Mapping[str, str]) -> str:
 
 def is_early(draft: Policy, name: str) -> bool:
     """Whether a rule's results count, in later windows, as just before their time."""
-    flow = _flows(draft).get("=" + name)
+    flow = draft.flows.get("=" + name)
     return flow is not None and flow.shape.early is True
 
 
-def _flows(policy: Policy) -> dict[str, Flow]:
-    return policy.planner.policy.flows
-
-
 def _keeps_history(flow: Flow) -> bool:
-    stores = [step.action for step in flow.steps if step.action and step.node.kind == "store"]
+    stores = [step.action for step in flow.steps if step.action and step.stores]
     return bool(stores) and not stores[0]["latest"]
 
 
@@ -86,12 +82,12 @@ def _meaning(policy: Policy, flow: Flow) -> list[object]:
     """All that decides a rule's results: its stages, their params, and what it reads in turn."""
     found: list[object] = []
     wanted = {flow.name}
-    for each in reversed(_flows(policy).values()):
+    for each in reversed(policy.flows.values()):
         if each.name in wanted:
             wanted |= _reads(each)
             found.append((each.name, each.stream, each.source))
             for step in each.steps:
                 params = [policy.params[name].default for name in sorted(step.uses.params)]
                 told = {k: v for k, v in step.spec.items() if k in ("op", "id", "when", "fields")}
-                found.append((policy.planner.source.quote(step.node), told, params))
+                found.append((policy.source.quote(step.node), told, params))
     return found

@@ -13,7 +13,6 @@ from pydantic import BaseModel, ValidationError
 from wellhead.cloud.aggregator.board_plans import plan_for, takes_lowered
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.language import Policy
-from wellhead.cloud.language.layout import Place
 from wellhead.cloud.language.model import Flow
 from wellhead.cloud.model.errors import UnknownNameError
 from wellhead.cloud.model.moment import Moment
@@ -24,7 +23,6 @@ from wellhead.cloud.views.why.conditions import Scene
 from wellhead.cloud.views.why.passages import (
     Passage,
     Watched,
-    lineage,
     passages,
     rule_to_watch,
 )
@@ -90,7 +88,7 @@ class Inquiry:
         except ValidationError:
             self._trouble = str(answer.get("error", "its agent does not understand the question"))
             return
-        if self._deployment.policy and self._deployment.policy.planner.policy.private:
+        if self._deployment.policy and self._deployment.policy.has_private:
             for probe in report["probes"]:
                 probe["record"] = None
             report["lookups"] = {k: v and (v[0], None) for k, v in report["lookups"].items()}
@@ -124,7 +122,7 @@ class Inquiry:
         policy, device, devices = runtime.policy, self._device, self._aggregator.state.devices
         if self._rule not in policy.rules:
             raise UnknownNameError(f"rule in `{self._policy}`", self._rule, policy.rules)
-        chain = lineage(policy, self._rule)
+        chain = policy.chain(self._rule)
         watch = rule_to_watch(policy, chain)
         if watch and device not in devices:
             self._aggregator.state.check_owned(device)
@@ -142,7 +140,7 @@ class Inquiry:
             if finding and finding.cause in ("pending", "backlog") and not is_late:
                 return None
             finding = finding or self._driver_fault(chain[0])
-        if finding := finding or self._closed_gate(chain, scene, at_hub, Place.WALL):
+        if finding := finding or self._closed_gate(chain, scene, at_hub, on_device=False):
             return finding
         self._watching = watch
         if watch and now.steady_ms - self._asked_ms >= _ASK_MS:
@@ -155,7 +153,7 @@ class Inquiry:
         if self._on_device:
             first, last = self._on_device
             watched_ms = (last["now"] - first["now"]) // 1000
-            if finding := self._closed_gate(chain, scene, last, Place.DEVICE):
+            if finding := self._closed_gate(chain, scene, last, on_device=True):
                 return finding
         at_both = self._on_device, Watched(self._first_at_hub, at_hub)
         self._passages = passages(policy, chain, *at_both)
@@ -177,12 +175,12 @@ class Inquiry:
         return streams_of(self._aggregator, self._device)
 
     def _closed_gate(
-        self, chain: list[Flow], scene: Scene, report: Any, place: Place
+        self, chain: list[Flow], scene: Scene, report: Any, on_device: bool
     ) -> Finding | None:
         policy = scene.runtime.policy
         for flow in reversed(chain):
             step = flow.gate and flow.gate.step
-            if not step or policy.planner.gates[step.spec["id"]][1] is not place:
+            if not step or step.on_device != on_device:
                 continue
             if not report["gates"].get(step.spec["id"]):
                 scene = replace(scene, lookups=report["lookups"], now_us=report["now"])
@@ -207,7 +205,8 @@ class Inquiry:
             because = f"it passes on every event of `{source.name}`, and keeps no count of them"
             return Finding("unanswered", because)
         # These give results with no input, or have a second one.
-        others = [i for i, p in enumerate(found) if p.step.op in ("merge", "silent", "sample")]
+        kinds = [passage.step.kind for passage in found]
+        others = [i for i, k in enumerate(kinds) if k.blends or k.tells_absence or k.repeats]
         revived = [i for i in others if found[i].passed.total]
         rate_hz = self._streams().get(source.name, {}).get("rate")
         dry = stages.no_input(source, rate_hz, found[0], watched_us)
@@ -255,7 +254,7 @@ class Inquiry:
         shown = [
             {
                 "rule": passage.rule,
-                "stage": policy.planner.source.quote(passage.step.node),
+                "stage": policy.source.quote(passage.step.node),
                 "line": line_of(policy, passage.step.node),
                 "place": "device" if passage.on_device else "aggregator",
                 "in": passage.taken.total,

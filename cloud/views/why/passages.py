@@ -43,21 +43,11 @@ class Passage:
         return None if since is None or since <= -NEVER else int(self.report["now"] - since)
 
 
-def lineage(policy: Policy, rule: str) -> list[Flow]:
-    """The rule's source stream, the rules that lead from there, and the rule itself."""
-    flows = policy.planner.policy.flows
-    chain = [flows["=" + rule]]
-    while chain[0].stream is None:
-        chain.insert(0, flows[chain[0].source])
-    return chain
-
-
 def rule_to_watch(policy: Policy, chain: list[Flow]) -> str | None:
     """A device counts in the rule that it is asked about, and in those that feed it."""
     there = {piece["rule"] for piece in (policy.device_plan or {}).get("pieces", ())}
     wanted = [flow.label for flow in reversed(chain)]
-    gates = policy.planner.gates
-    if any(f.gate and gates[f.gate.step.spec["id"]][1] is Place.DEVICE for f in chain):
+    if any(f.gate and f.gate.step.on_device for f in chain):
         wanted.append("while")
     return next((name for name in wanted if name in there), None)
 
@@ -66,10 +56,10 @@ def passages(
     policy: Policy, chain: list[Flow], device: Watched | None, runtime: Watched
 ) -> list[Passage]:
     """Only those with counts: an action that takes a stream as it is has no probe."""
-    written = {id(placed.step) for placed in policy.planner.placements}
+    written = {id(placed.step) for placed in policy.placements}
     found = []
     for flow in chain:
-        for piece in policy.planner.pieces:
+        for piece in policy.pieces:
             on_device = piece.place is Place.DEVICE
             watched = device if on_device else runtime
             if piece.rule != flow.label or not watched or (piece.to or "").endswith("side"):

@@ -8,6 +8,7 @@ from typing import Any
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.language import Policy, PolicyError, compile_policy
 from wellhead.cloud.language.model import Flow, Step
+from wellhead.cloud.language.registry import Ages, Size
 from wellhead.cloud.model.rows import Record
 from wellhead.cloud.storage.history import Stored
 from wellhead.cloud.views.why.wording import time_text
@@ -30,14 +31,14 @@ class Origins:
     def __init__(
         self, policy: Policy, params: Mapping[str, Any], streams: Mapping[str, Any]
     ) -> None:
-        self._flows = policy.planner.policy.flows
+        self._flows = policy.flows
         self._params = {name: param.default for name, param in policy.params.items()} | dict(params)
         self._streams = streams
         self._traced: dict[tuple[str, Range], Range] = {}
 
     def of(self, rule: str, stored: Stored) -> Range:
         flow = self._flows["=" + rule]
-        upto = next((i for i, s in enumerate(flow.steps) if s.node.kind == "store"), None)
+        upto = next((i for i, s in enumerate(flow.steps) if s.stores), None)
         found = Range(stored.t, stored.t)
         return self._through(flow, flow.steps[:upto], found, stored.record)
 
@@ -75,15 +76,13 @@ class Origins:
         if not steps:
             source = self._flows[flow.source]
             return self._spacing_us(source, source.steps)
-        spec, op = steps[-1].spec, steps[-1].op
-        if op == "at":
-            return 1e12 / self._amount(spec["rate"])
-        if op in ("period", "sample"):
-            return self._amount(spec.get("every") or spec.get("span") or spec["period"])
-        before = self._spacing_us(flow, steps[:-1])
-        if before and op in ("chunks", "sliding"):
-            return before * self._amount(spec.get("every") or spec.get("count") or 1)
-        return before if op in ("map", "set", "output", "running", "reorder") else None
+        kind, before = steps[-1].kind, self._spacing_us(flow, steps[:-1])
+        if kind.spacing_us:
+            return kind.spacing_us(self._size(steps[-1]), before)
+        return before if kind.one_for_one else None
+
+    def _size(self, step: Step) -> Size:
+        return lambda name: self._amount(step.spec.get(name, 0))
 
     def _amount(self, amount: Any) -> int:
         if not isinstance(amount, list):
@@ -94,43 +93,30 @@ class Origins:
         return a + b if amount[0] == "+" else max(a, b)
 
     def _before(self, step: Step, found: Range, record: Record, spacing_us: float | None) -> Range:
-        spec, op, first = step.spec, step.op, found.first
+        spec, size, first = step.spec, self._size(step), found.first
         if step.uses.sizes or "zone" in spec:  # a param may have changed since; a day may be 25 h
             found = replace(found, exact=False)
-        if op == "session":
-            return Range(None, found.last - self._amount(spec["gap"]), found.exact)
-        if op in ("pace", "hold") and first and type(record.get("waited")) in (int, float):
-            waited = round(record["waited"] * 1000)
-            return Range(first - waited, found.last - waited, found.exact)
-        if first is None or op in ("during", "running", "zip", "plugin", "pace", "hold"):
+        oldest_us, newest_us = self._ages(step, record)
+        found = replace(found, last=found.last - newest_us)
+        if first is None or spec.get("remembers"):
             return replace(found, first=None)
-        if spec.get("remembers"):
-            return replace(found, first=None)
-        if op == "period":
+        if step.op == "period":
             if found.after_first:
-                hop = self._amount(spec.get("every", spec["span"]))
-                ends = self._amount(spec.get("offset", 0)) + self._amount(spec["span"])
-                first += hop - (first - ends) % hop
-            span = self._amount(spec.get("whole", spec["span"]))
-            return replace(found, first=first - span, after_first=True)
-        if "count" in spec and op in ("chunks", "sliding"):
-            if spacing_us is None:
-                return replace(found, first=None)
-            back = round((self._amount(spec["count"]) - 1) * spacing_us)
-            return replace(found, first=first - back, exact=False)
-        back = self._reach_us(step, record.get("active"))
-        return replace(found, first=first - back, after_first=False) if back else found
+                hop = size("every") or size("span")
+                first += hop - (first - size("offset") - size("span")) % hop
+            return replace(found, first=first - (size("whole") or size("span")), after_first=True)
+        if "count" in spec and "totals" in spec:  # a window of so many events
+            back = None if spacing_us is None else first - round((size("count") - 1) * spacing_us)
+            return replace(found, first=back, exact=found.exact and back is None)
+        if oldest_us is None:
+            return replace(found, first=None)
+        return replace(found, first=first - oldest_us, after_first=False) if oldest_us else found
 
-    def _reach_us(self, step: Step, active: Any) -> int:
-        spec, op = step.spec, step.op
-        if op == "alarm":
-            raising, clearing = self._amount(spec["for"]), self._amount(spec["clear_for"])
-            return max(raising, clearing) if active is None else raising if active else clearing
-        if op == "silent":
-            return 0 if active is False else self._amount(spec["limit"])
-        if op == "sample":
-            return self._amount(spec.get("expire", 10 * self._amount(spec["period"])))
-        return self._amount(spec["span"]) if op in ("sliding", "match", "near") else 0
+    def _ages(self, step: Step, record: Record) -> Ages:
+        if step.kind.ages:
+            return step.kind.ages(self._size(step), record)
+        is_its_event = step.passes and not (step.writes or step.stamps or step.kind.opaque)
+        return 0 if is_its_event or "id" not in step.spec else None, 0
 
 
 def streams_of(aggregator: Aggregator, device: str) -> dict[str, Any]:

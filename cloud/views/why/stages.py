@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from wellhead.cloud.language.model import Flow
+from wellhead.cloud.language.tree import Node
 from wellhead.cloud.model.rows import Record
 from wellhead.cloud.views.why import conditions
 from wellhead.cloud.views.why.conditions import Scene
@@ -17,30 +18,6 @@ from wellhead.cloud.views.why.wording import (
     span_text,
 )
 
-# Stages that may turn every event down. Any other that passes nothing is only not done yet.
-_CHOOSY = {
-    "filter": "",
-    "report": "",
-    "capture": "",
-    "during": "it gives a result when a run ends",
-    "hold": "it holds them",
-    "alarm": "it gives a result only when its state changes",
-    "silent": "it gives a result only when events stop or start again",
-    "take": "it has had all that it takes",
-    "dedupe": "their values are repeats",
-    "match": "no events have completed the pattern",
-    "near": "no other device is that near",
-    "zip": "the other stream has no event to pair them with",
-    "split": "its list is empty or missing",
-    "plugin": "",
-}
-_WAITING = {
-    "chunks": "its window is not full yet",
-    "sliding": "its window is not full yet",
-    "period": "its window has not closed yet",
-    "session": "its session has not ended yet",
-    "fetch": "they are waiting for rows that are being fetched",
-}
 _QUIET_US = 10_000_000
 _LONGER = "; --wait watches for longer"
 
@@ -66,7 +43,7 @@ def no_input(source: Flow, rate_hz: Any, first: Passage, watched_us: int) -> Fin
 def culprit(passages: list[Passage]) -> Passage | None:
     """The stage that best explains a silence, if any has held events back."""
     fed = [p for p in passages if p.written and p.taken.total and p.step.op != "heard"]
-    choosy = [p for p in reversed(fed) if p.step.op in _CHOOSY]
+    choosy = [p for p in reversed(fed) if p.step.kind.choosy is not None]
     never = [p for p in choosy if not p.passed.total]
     now = [p for p in choosy if p.taken.new and not p.passed.new]
     lately = [p for p in choosy if (p.taken.t or 0) > (p.passed.t or 0) and not p.passed.new]
@@ -96,27 +73,31 @@ def blame(passage: Passage, scene: Scene, rule: str, row: Record | None) -> Find
         lookups=passage.report["lookups"],
         now_us=passage.report["now"],
     )
-    reasons = [_CHOOSY.get(step.op, _WAITING.get(step.op, "their time has not come yet"))]
-    if "when" in step.spec:
-        reasons.append(_condition(passage, scene, row if passage.rule == rule else None))
+    choosy = step.kind.choosy
+    reasons = [step.kind.waiting if choosy is None else choosy]
+    if step.condition:
+        reasons.append(
+            _condition(passage, step.condition, scene, row if passage.rule == rule else None)
+        )
     reason = ", and ".join(filter(None, reasons))
-    cause = "condition" if "when" in step.spec else "stage" if step.op in _CHOOSY else "waiting"
+    cause = "condition" if step.condition else "waiting" if choosy is None else "stage"
     text += f"; {reason}" if reason else ""
     return Finding(cause, text + _LONGER * (cause == "waiting"))
 
 
-def _condition(passage: Passage, scene: Scene, row: Record | None) -> str:
-    step = passage.step
-    node, when = step.node[0][0] if step.op == "during" else step.node[0], step.spec["when"]
-    if step.op in ("filter", "report", "capture"):
+def _condition(passage: Passage, node: Node, scene: Scene, row: Record | None) -> str:
+    step, when = passage.step, passage.step.spec["when"]
+    if step.kind.choosy == "":
         return conditions.failure(scene, node, when)
     holds = conditions.holds(scene, when)
     if holds is False:
         text = conditions.failure(scene, node, when)
     else:
-        text = conditions.statement(scene, node, when, "holds" if step.op == "hold" else "decides")
+        text = conditions.statement(
+            scene, node, when, "holds" if "watches" in step.spec else "decides"
+        )
     # A row tells the state only if no later stage can have dropped or changed one.
-    steps = scene.runtime.policy.planner.policy.flows["=" + passage.rule].steps
+    steps = scene.runtime.policy.flows["=" + passage.rule].steps
     is_last = all(later.action for later in steps if later.node.start > step.node.start)
     last = passage.passed.record or (row if is_last else None) or {}
     state = last.get("active") if step.op == "alarm" else None

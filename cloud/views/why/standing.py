@@ -17,7 +17,7 @@ def of_policy(deployment: Deployment) -> Finding | None:
 
 
 def of_selection(scene: Scene) -> Finding | None:
-    step = scene.runtime.policy.planner.policy.devices
+    step = scene.runtime.policy.selection
     if step is None or scene.runtime.selects(scene.device):
         return None
     why = failure(scene, step.node[0], step.spec["when"])

@@ -22,7 +22,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def quoted(policy: Policy, node: Node) -> str:
-    return f"`{shortened(policy.planner.source.quote(node), 90)}`"
+    return f"`{shortened(policy.source.quote(node), 90)}`"
 
 
 def line_of(policy: Policy, node: Node) -> int:

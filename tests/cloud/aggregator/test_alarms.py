@@ -133,7 +133,7 @@ def test_a_full_board_makes_room_or_counts(site, monkeypatch):
     ids=range(9),
 )
 def test_which_rules_are_on_the_board(text, expected):
-    found = alarms.alarm_rules(compile_policy(text))
+    found = compile_policy(text).alarms
     assert {name: (rule.key, rule.follows) for name, rule in found.items()} == expected
 
 

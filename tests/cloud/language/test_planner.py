@@ -1,10 +1,11 @@
 """Where stages run, what crosses the wire, and what `private` lets leave."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
-from wellhead.cloud.language import PolicyError, compile_policy
+from wellhead.cloud.language import PolicyError, checker, compile_policy
 from wellhead.cloud.language.explanation import explain
 from wellhead.edge.engine.core import Engine
 
@@ -127,3 +128,18 @@ def test_a_private_field_leaves_only_after_the_device_has_made_it_coarse():
     engine = Engine(policy.device_plan, lambda *_: lambda t, record: sent.append(record), {})
     engine.event("s", 0, {"device": "a", "lat": 52.0123})
     assert sent == [{"device": "a", "lat": 52.25}]
+
+
+@pytest.mark.parametrize(
+    ("stage", "value", "cause"),
+    [
+        ("window n {v: last(v)}", 2.5, "whole number"),
+        ("window d every 1s {v: last(v)}", 86_400_000, "in 86,400 windows"),
+        ("set {z: zscore(v, n)}", 1, "from 2 to"),
+        ("match n a(v > 1) within 1s {v: last(a.v)}", 1001, "1000 events"),
+    ],
+)
+def test_a_size_param_is_held_to_its_stages_limit_with_no_compiling(stage, value, cause):
+    policy = compile_policy(f"param n = 5\nparam d = 5s\no = s |> {stage} |> store")
+    with patch.object(checker, "parse", None), pytest.raises(PolicyError, match=cause):
+        policy.check_param("d" if " d " in stage else "n", value)

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from wellhead.cloud.aggregator import faults, losses
-from wellhead.cloud.aggregator.alarms import AlarmList, alarm_rules
+from wellhead.cloud.aggregator.alarms import AlarmList
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.rollout import Rollout
 from wellhead.cloud.aggregator.shortfalls import Shortfalls
@@ -117,7 +117,7 @@ def show_every_alarm_as_current(patch):
 
 def keep_the_alarm_of_a_renamed_rule(patch):
     def follow(self, name, policy):
-        self._rules[name] = self.rules(name) | (alarm_rules(policy) if policy else {})
+        self._rules[name] = self.rules(name) | (policy.alarms if policy else {})
 
     patch.setattr(AlarmList, "follow", follow)
 

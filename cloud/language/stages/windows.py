@@ -1,17 +1,66 @@
 """Checks the forms of `window`."""
 
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from wellhead.cloud.language.calls import check_zone
 from wellhead.cloud.language.model import Amount
-from wellhead.cloud.language.stages import Check
+from wellhead.cloud.language.registry import Kind, Size, Spec, register, stage
+from wellhead.cloud.language.scope import Scope
+from wellhead.cloud.language.sharing import share_totals
+from wellhead.cloud.language.stages.check import Check
 from wellhead.cloud.language.tree import Node
 from wellhead.protocol.plan import MAX_OVERLAP
 
 _GROWING = ("values", "numbers", "tally")
 
 
-def check_window(check: Check) -> None:
+def _period_delay_us(spec: Spec) -> int | None:
+    parts: list[Any] = [spec.get("every", spec["span"]), spec.get("lag", 0)]
+    return sum(parts) if all(type(part) is int for part in parts) else None
+
+
+def _counted_spacing_us(size: Size, before_us: float | None) -> float | None:
+    return before_us and before_us * (size("every") or size("count") or 1)
+
+
+_Form = partial(Kind, delay_us=lambda spec: None, drawn="line")
+_Counted = partial(
+    _Form, clock_free=True, spacing_us=_counted_spacing_us, waiting="its window is not full yet"
+)
+register("chunks", _Counted())
+register(
+    "sliding",
+    _Counted(
+        delay_us=lambda spec: 0 if spec.get("every", 1) == 1 else None,
+        ages=lambda size, _: (size("span"), 0),
+    ),
+)
+register(
+    "period",
+    _Form(
+        releases=True,
+        share=share_totals,
+        delay_us=_period_delay_us,
+        spacing_us=lambda size, _: size("every") or size("span"),
+        waiting="its window has not closed yet",
+    ),
+)
+register(
+    "session",
+    _Form(
+        releases=True,
+        ages=lambda size, _: (None, size("gap")),
+        waiting="its session has not ended yet",
+    ),
+)
+register("during", _Form(releases=True, choosy="it gives a result when a run ends"))
+register("running", Kind(clock_free=True, spacing_us=_counted_spacing_us, drawn="line"))
+
+
+@stage("window", '"window" (size every? (zone | offset | fill)* | session | during | all) fields')
+def _window(check: Check) -> None:
     node, spec = check.node, check.spec
     form = node[0]
     if form.kind == "size":
@@ -23,7 +72,8 @@ def check_window(check: Check) -> None:
     elif form.kind == "session":
         spec.update(op="session", gap=check.duration(form[0]))
     elif form.kind == "during":
-        spec.update(op="during", when=check.lower(form[0]))
+        spec["op"] = "during"
+        check.when(form[0])
     else:
         spec["op"] = "running"
     context = replace(check.context, kind="window", totals=[], counted="count" in spec)
@@ -69,7 +119,7 @@ def _timed(check: Check) -> None:
     spec["op"] = "period"
     if every and (hop := check.duration(every[0])) != span:
         spec["every"] = hop
-        check_overlap(check, every, span, hop)
+        scope.limit(check_overlap, every, span, hop)
     if offset := node.clause("offset"):
         spec["offset"] = check.duration(offset[0], least=-(2**62))
     if zone := node.clause("zone"):
@@ -82,11 +132,11 @@ def _timed(check: Check) -> None:
         spec["early"] = check.shape.early
 
 
-def check_overlap(check: Check, at: Node, span: Amount, hop: Amount) -> None:
-    overlap = check.scope.current(span) // check.scope.current(hop)
+def check_overlap(scope: Scope, at: Node, span: Amount, hop: Amount) -> None:
+    overlap = scope.current(span) // scope.current(hop)
     if overlap > MAX_OVERLAP:
         cause = f"each event would be in {overlap:,} windows, and the limit is {MAX_OVERLAP:,}"
-        raise check.scope.error(at, cause, "use a longer step, or `every 1` to slide")
+        raise scope.error(at, cause, "use a longer step, or `every 1` to slide")
 
 
 def _state_bound(check: Check) -> None:

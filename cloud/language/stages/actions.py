@@ -1,16 +1,17 @@
 """Checks the actions: `store`, `publish`, `post` and `actuate`."""
 
 import re
-from collections.abc import Callable
 
 from wellhead.cloud.language.declarations import check_url
-from wellhead.cloud.language.stages import Check
+from wellhead.cloud.language.registry import stage
+from wellhead.cloud.language.stages.check import Check
 from wellhead.cloud.language.tree import Node
 
 DEFAULT_KEEP_MS = 30 * 86_400_000
 MAX_TOPIC_CHARS = 512
 
 
+@stage("store", '"store" latest? keep?')
 def _store(check: Check) -> None:
     keep = check.node.clause("keep")
     check.step.action = {
@@ -32,6 +33,7 @@ def template(check: Check, node: Node) -> list[str]:
     return parts
 
 
+@stage("publish", '"publish" _text every?')
 def _publish(check: Check) -> None:
     node = check.node[0]
     parts = template(check, node)
@@ -51,20 +53,14 @@ def _publish(check: Check) -> None:
     check.step.action = {"kind": "publish", "topic": parts, "every_us": every_us}
 
 
+@stage("post", '"post" _text')
 def _post(check: Check) -> None:
     node = check.node[0]
     check_url(check.scope, node, check.scope.text(node))
     check.step.action = {"kind": "post", "url": template(check, node)}
 
 
+@stage("actuate", '"actuate" NAME "=" expr')
 def _actuate(check: Check) -> None:
     check.spec["value"] = check.lower(check.node[1])
     check.step.action = {"kind": "actuate", "name": check.node[0].value}
-
-
-CHECKS: dict[str, Callable[[Check], None]] = {
-    "store": _store,
-    "publish": _publish,
-    "post": _post,
-    "actuate": _actuate,
-}

@@ -5,29 +5,35 @@ from functools import reduce
 from typing import Any
 
 from wellhead.cloud.language.expressions import Context
-from wellhead.cloud.language.model import Expression
-from wellhead.cloud.language.stages import Check
+from wellhead.cloud.language.model import Amount, Expression
+from wellhead.cloud.language.registry import stage
+from wellhead.cloud.language.scope import Scope
+from wellhead.cloud.language.stages.check import Check
+from wellhead.cloud.language.stages.windows import check_overlap
 from wellhead.cloud.language.tree import Node
-from wellhead.cloud.language.windows import check_overlap
 
 MAX_STEPS = 24
 MAX_EVENTS = 1000
 _PICKS = ("first", "last", "each")
 
 
-def check_match(check: Check) -> None:
+@stage(
+    "match",
+    '"match" (sequence | together) within every? where? _match_option* fields',
+    ages=lambda size, _: (size("span"), 0),
+    choosy="no events have completed the pattern",
+)
+def _match(check: Check) -> None:
     node, spec, scope = check.node, check.spec, check.scope
     spec["ordered"] = node[0].kind == "sequence"
     spec["span"] = check.duration(node[1][0])
     context = replace(check.context, in_pattern=True, steps={})
     spec["steps"] = [_step(check, context, step) for step in node[0].items]
-    events = sum(scope.current(step["count"]) for step in spec["steps"])
-    if len(spec["steps"]) > MAX_STEPS or events > MAX_EVENTS:
-        raise scope.error(node[0], f"a pattern may have {MAX_STEPS} steps and {MAX_EVENTS} events")
+    scope.limit(_check_length, node[0], *(step["count"] for step in spec["steps"]))
     context = replace(context, kind="pattern")
     if every := node.clause("every"):
         spec["every"] = check.duration(every[0])
-        check_overlap(check, every, spec["span"], spec["every"])
+        scope.limit(check_overlap, every, spec["span"], spec["every"])
     if where := node.clause("where"):
         spec["where"] = context.lower(where[0])
     _options(check)
@@ -35,6 +41,11 @@ def check_match(check: Check) -> None:
     check.queues("recent events, 10,000 at most; the oldest are dropped", span=spec["span"])
     spec["size"][1] += 8
     check.gives(passes=False, stamps=True, spacing_us=None)
+
+
+def _check_length(scope: Scope, node: Node, *counts: Amount) -> None:
+    if len(counts) > MAX_STEPS or sum(map(scope.current, counts)) > MAX_EVENTS:
+        raise scope.error(node, f"a pattern may have {MAX_STEPS} steps and {MAX_EVENTS} events")
 
 
 def _conjuncts(node: Node) -> list[Node]:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from wellhead.cloud.model.moment import Jump
 from wellhead.cloud.model.rows import Gap, Record, Rule
 from wellhead.cloud.storage.postgres_cells import to_cells
 from wellhead.cloud.storage.postgres_gaps import add_gaps
@@ -143,7 +144,7 @@ class PostgresStore:
             [(total,)] = db.execute("SELECT coalesce(sum(last), 0) FROM wellhead._rules")
         return int(total)
 
-    def expire(self, now_us: int) -> bool:
+    def expire(self, now_us: int, jumps: Sequence[Jump] = ()) -> bool:
         """Delete what has been kept long enough, whoever wrote it. True if there is more."""
         with self._connection() as db:
             rules = db.execute("SELECT id FROM wellhead._rules WHERE last > 0").fetchall()
@@ -154,7 +155,7 @@ class PostgresStore:
         has_more = False
         for (rule,) in rules:
             with self._connection() as db, db.transaction():
-                has_more |= expire_rule(db, rule, now_us)
+                has_more |= expire_rule(db, rule, now_us, jumps)
         return has_more
 
     def cut(self) -> None:

@@ -1,5 +1,8 @@
 """`keep` in PostgreSQL. A rule's rows go in the order of their serials, so a tail can be told."""
 
+from collections.abc import Sequence
+
+from wellhead.cloud.model.moment import Jump, surely_ago
 from wellhead.cloud.storage.postgres_link import Connection
 from wellhead.cloud.storage.store import TAIL_MS
 
@@ -14,7 +17,7 @@ SELECT coalesce(
 """
 
 
-def expire_rule(db: Connection, rule: int, now_us: int) -> bool:
+def expire_rule(db: Connection, rule: int, now_us: int, jumps: Sequence[Jump]) -> bool:
     """One batch, inside a transaction. True if there is more."""
     [(latest_only, keep_ms, expired, last)] = db.execute(
         "SELECT latest_only, keep_ms, expired, last FROM wellhead._rules WHERE id = %s FOR UPDATE",
@@ -22,10 +25,10 @@ def expire_rule(db: Connection, rule: int, now_us: int) -> bool:
     )
     db.execute(
         "DELETE FROM wellhead._latest WHERE rule = %s AND stored_us <= %s",
-        [rule, max(-1, now_us - keep_ms * 1000)],
+        [rule, max(-1, surely_ago(now_us, keep_ms * 1000, jumps))],
     )
     history_ms = min(keep_ms, TAIL_MS) if latest_only else keep_ms
-    before = max(-1, now_us - history_ms * 1000)
+    before = max(-1, surely_ago(now_us, history_ms * 1000, jumps))
     most = min(last, expired + _ROWS_AN_EXPIRY)
     values = {"rule": rule, "expired": expired, "most": most, "before": before}
     [(through,)] = db.execute(_LAST_EXPIRED, values)

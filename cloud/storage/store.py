@@ -12,6 +12,7 @@ from pathlib import Path
 import cbor2
 
 from wellhead.cloud.model.errors import RefusedError, check_format
+from wellhead.cloud.model.moment import Jump, surely_ago
 from wellhead.cloud.model.rows import Gap, Outcome, Rule, unpack
 from wellhead.cloud.storage.gaps import add_gap, trim_gaps
 from wellhead.cloud.storage.history_schema import HISTORY, upgrade_history
@@ -136,7 +137,7 @@ class SqliteStore:
         finally:
             self._db.execute("PRAGMA synchronous = NORMAL")
 
-    def expire(self, now_us: int) -> None:
+    def expire(self, now_us: int, jumps: Sequence[Jump] = ()) -> None:
         """Delete what has been kept long enough, and give its space back.
 
         Age counts from arrival, so neither a backlog nor a device's wrong clock loses rows early.
@@ -150,19 +151,19 @@ class SqliteStore:
             rules = self._db.execute("SELECT id, latest_only, keep_ms FROM rules").fetchall()
             for rule, latest_only, keep_ms in rules:
                 history_ms = min(keep_ms, TAIL_MS) if latest_only else keep_ms
-                before_us = now_us - history_ms * 1000
-                through = self._last_before(rule, before_us)
+                before_us = surely_ago(now_us, history_ms * 1000, jumps)
+                through = self._last_before(rule, before_us, now_us)
                 if shipped is not None and through > shipped:
                     # Just after a start, the shipper has not had its chance.
                     has_waited = now_us - self._first_expiry_us >= GRACE_US
                     if not has_waited or not self._is_overdue(rule, shipped, before_us):
-                        through = self._last_before(rule, before_us, shipped)
+                        through = self._last_before(rule, before_us, now_us, shipped)
                     elif not latest_only:
                         lost += self._note_loss(rule, shipped, through)
                 self._expire_chunks(rule, through)
                 self._db.execute(
                     "DELETE FROM latest WHERE rule = ? AND stored_us <= ?",
-                    (rule, max(-1, now_us - keep_ms * 1000)),
+                    (rule, max(-1, surely_ago(now_us, keep_ms * 1000, jumps))),
                 )
             trim_gaps(self._db, MAX_GAPS)
             self._db.execute(
@@ -189,11 +190,14 @@ class SqliteStore:
         except sqlite3.OperationalError as error:
             raise OSError(f"{self.path}: {error}") from error
 
-    def _last_before(self, rule: int, before_us: int, highest: int = _LONGEST_US) -> int:
+    def _last_before(
+        self, rule: int, before_us: int, now_us: int, highest: int = _LONGEST_US
+    ) -> int:
+        """A chunk that arrived by a clock which was ahead goes with the next after it."""
         oldest = self._db.execute(
             "SELECT serial, stored_us FROM chunks WHERE rule = ? AND serial <= ? "
-            "ORDER BY serial LIMIT ?",
-            (rule, highest, _CHUNKS_A_CALL),
+            "AND stored_us <= ? ORDER BY serial LIMIT ?",
+            (rule, highest, now_us + WRONG_CLOCK_US, _CHUNKS_A_CALL),
         )
         through = 0
         for serial, stored_us in oldest:

@@ -33,9 +33,9 @@ class Shipped:
         while self.shipper.step(running):
             pass
 
-    def expire(self, now_us):
-        self.local.expire(now_us)
-        self.remote.expire(now_us)
+    def expire(self, now_us, jumps=()):
+        self.local.expire(now_us, jumps)
+        self.remote.expire(now_us, jumps)
 
     def times(self):
         return [t for t, _ in self.history.rows("p", "trend")]

@@ -155,8 +155,6 @@ class Login(TypedDict, total=False):
 
 
 class Identity(Login):
-    max_message_bytes: NotRequired[int]
-    max_topic_bytes: NotRequired[int]
     device: str
     key: str
     max_message_bytes: NotRequired[int]

@@ -5,8 +5,7 @@ import re
 import ssl
 import time
 import zlib
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -17,6 +16,7 @@ import httpx
 
 from wellhead.cloud.aggregator.outside.errors import SourceError, backoff_s
 from wellhead.cloud.aggregator.outside.reach import allowed_host
+from wellhead.cloud.connectors.gate import Gate
 from wellhead.cloud.model.config import Config, Host
 
 MAX_CONNECTIONS = 256
@@ -24,7 +24,6 @@ _MAX_HOSTS = 1024
 _MAX_REDIRECTS = 5
 _CONNECT_S = 10
 _LONGEST_PAUSE_S = 86_400
-_PATIENCE_S = 10  # a question that would have to wait longer for its host fails at once
 _EXCERPT_BYTES = 4096
 _REDIRECTS = (301, 302, 303, 307, 308)
 # A refused token can be put right in wellhead.toml; 409 is "that key is still being handled".
@@ -37,55 +36,12 @@ class StatusError(SourceError):
         self.status = status
 
 
-class _Gate:
-    """One host's connections and pace."""
-
-    def __init__(self, name: str, host: Host, tls: ssl.SSLContext) -> None:
-        self.name = name
-        self.host = host
-        # A bare transport keeps no cookies, follows no redirect and reads no proxy settings.
-        limits = httpx.Limits(max_connections=host.connections, max_keepalive_connections=8)
-        self.transport = httpx.AsyncHTTPTransport(verify=tls, limits=limits)
-        self.rebuffs = 0
-        self._slots = asyncio.Semaphore(host.connections)
-        self._queue = asyncio.Lock()
-        self._next_s = 0.0
-        self._paused_until_s = 0.0
-
-    def pause(self, seconds: float) -> None:
-        self._paused_until_s = max(self._paused_until_s, time.monotonic() + seconds)
-
-    @asynccontextmanager
-    async def turn(self, is_patient: bool) -> AsyncIterator[None]:
-        while True:
-            # Outside the queue, so that a patient request does not hold up the refusal of others.
-            while (wait_s := self._paused_until_s - time.monotonic()) > 0:
-                if wait_s > _PATIENCE_S and not is_patient:
-                    cause = f"{self.name} has asked for no requests for another {wait_s:.0f} s"
-                    raise SourceError(cause, retry_after_s=wait_s)
-                await asyncio.sleep(wait_s)
-            async with self._slots:
-                if await self._pace():
-                    yield
-                    return
-
-    async def _pace(self) -> bool:
-        """False if the host asked for a pause meanwhile."""
-        async with self._queue:
-            if self._paused_until_s <= time.monotonic():
-                await asyncio.sleep(self._next_s - time.monotonic())
-            if self._paused_until_s > time.monotonic():
-                return False
-            self._next_s = time.monotonic() + 1 / self.host.rate
-            return True
-
-
 class Http:
     """Every failure is a SourceError."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._gates: dict[tuple[str, int], _Gate] = {}
+        self._gates: dict[tuple[str, int], Gate] = {}
         self._slots = asyncio.Semaphore(MAX_CONNECTIONS)
         self._asking: dict[tuple[str, str], asyncio.Task[bytes]] = {}
 
@@ -142,7 +98,7 @@ class Http:
             gate = self._gate(url)
             for _ in range(_MAX_REDIRECTS + 1):
                 request = self._request(gate.host, method, url, body, headers)
-                async with gate.turn(is_patient=is_delivery), self._slots:
+                async with gate.turn(is_delivery), self._slots:
                     reply, data = await _exchange(gate, request, is_delivery)
                 status = reply.status_code
                 if reply.is_success or (is_delivery and status == 303):
@@ -156,7 +112,7 @@ class Http:
             raise SourceError("the URL, or one that it redirects to, is malformed", True) from None
         raise SourceError(f"more than {_MAX_REDIRECTS} redirects", True)
 
-    def _redirect(self, url: httpx.URL, location: str) -> tuple[httpx.URL, _Gate]:
+    def _redirect(self, url: httpx.URL, location: str) -> tuple[httpx.URL, Gate]:
         target = url.join(location)
         if url.scheme == "https" and target.scheme != "https":
             raise SourceError("redirected from https to an unencrypted address", True)
@@ -165,7 +121,7 @@ class Http:
         except SourceError as error:
             raise SourceError(f"redirected, but {error}", True) from None
 
-    def _gate(self, url: httpx.URL) -> _Gate:
+    def _gate(self, url: httpx.URL) -> Gate:
         if url.scheme not in ("http", "https") or url.userinfo or not url.host:
             raise SourceError("only http and https URLs with no password can be called", True)
         address = url.host, url.port or (443 if url.scheme == "https" else 80)
@@ -175,7 +131,7 @@ class Http:
         if address not in self._gates:
             if len(self._gates) >= _MAX_HOSTS:
                 raise SourceError(f"more than {_MAX_HOSTS} hosts have been called")
-            self._gates[address] = _Gate(url.netloc.decode(), host, self._tls)
+            self._gates[address] = Gate(url.netloc.decode(), host, self._tls)
         return self._gates[address]
 
     def _request(
@@ -193,7 +149,7 @@ class Http:
 
 
 async def _exchange(
-    gate: _Gate, request: httpx.Request, is_delivery: bool
+    gate: Gate, request: httpx.Request, is_delivery: bool
 ) -> tuple[httpx.Response, bytes]:
     """A success with its body, or a redirect."""
     reply, data = None, b""
@@ -220,6 +176,7 @@ async def _exchange(
     if status == 429 and not wait_s:
         gate.rebuffs += 1
         wait_s = backoff_s(gate.rebuffs, 60)
+    gate.has_complained |= status == 429
     if status in (429, 503):
         gate.pause(wait_s)
     excerpt = _redacted(data.decode(errors="replace"), gate.host)
@@ -227,7 +184,7 @@ async def _exchange(
     raise StatusError(status, f"{gate.name} answered HTTP {status}{excerpt}", wait_s)
 
 
-def _failure(gate: _Gate, error: Exception) -> SourceError:
+def _failure(gate: Gate, error: Exception) -> SourceError:
     if isinstance(error, SourceError):
         return SourceError(f"{gate.name}: {error}", error.permanent)
     if isinstance(error, TimeoutError):

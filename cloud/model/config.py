@@ -83,8 +83,8 @@ mqtt_rows = 1000
 class Host:
     """How one HTTP host is called."""
 
-    rate: float = 20.0  # requests a second
-    connections: int = 32
+    rate: float | None = None  # requests a second. These two have defaults by the kind of request.
+    connections: int | None = None
     timeout_s: float = 65.0
     max_bytes: int = 16 << 20
     headers: dict[str, str] = field(default_factory=dict, repr=False)
@@ -92,7 +92,7 @@ class Host:
 
     def __post_init__(self) -> None:
         for name in ("rate", "connections", "timeout_s", "max_bytes"):
-            if not 0 < getattr(self, name) < 1 << 31:
+            if (value := getattr(self, name)) is not None and not 0 < value < 1 << 31:
                 raise RefusedError(f"`{name}` must be above 0, and below {1 << 31}")
         for name, value in self.headers.items():
             if not _HEADER.fullmatch(f"{name}: {value}"):

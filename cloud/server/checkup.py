@@ -17,7 +17,7 @@ from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.server.logins import broker_folder
-from wellhead.cloud.server.mosquitto import INSTALL, find_mosquitto
+from wellhead.cloud.server.supervisor import INSTALL, find_mosquitto
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.postgres_link import DatabaseError, Link
 from wellhead.cloud.storage.postgres_schema import obstacle_to_writing, schema_format

@@ -12,10 +12,10 @@ from tests.cloud.operations.visitor import Visitor
 from tests.end_to_end.plant import free_port, is_listening
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import ConflictError, RefusedError
-from wellhead.cloud.server import certificates
-from wellhead.cloud.server import mosquitto as managed
+from wellhead.cloud.server import certificates, supervisor
 from wellhead.cloud.server.addresses import Listen
 from wellhead.cloud.server.checkup import check_aggregator
+from wellhead.cloud.server.mosquitto import Mosquitto
 from wellhead.cloud.server.process import Options, run_aggregator
 from wellhead.cloud.storage.folder import DataFolder
 
@@ -67,14 +67,14 @@ def test_certificates_suit_a_board_with_no_date_and_keep_old_names(tmp_path):
 
 def test_what_listen_refuses(folder, mosquitto, monkeypatch):
     with pytest.raises(RefusedError, match="leave out --broker"):
-        managed.Mosquitto(folder, Config(broker="127.0.0.1"), "127.0.0.1", None, "127.0.0.1")
+        Mosquitto(folder, Config(broker="127.0.0.1"), "127.0.0.1", None, "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ConflictError):
         address = f"127.0.0.1:{taken.getsockname()[1]}"
-        managed.Mosquitto(folder, Config(), address, None, "127.0.0.1")
+        Mosquitto(folder, Config(), address, None, "127.0.0.1")
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(managed, "_ELSEWHERE", ())
+    monkeypatch.setattr(supervisor, "_ELSEWHERE", ())
     with pytest.raises(RefusedError, match="apt install mosquitto"):
-        managed.Mosquitto(folder, Config(), "127.0.0.1", None, "127.0.0.1")
+        Mosquitto(folder, Config(), "127.0.0.1", None, "127.0.0.1")
 
 
 def test_guests_get_in_and_a_dead_broker_is_started_again(folder, mosquitto, monkeypatch):

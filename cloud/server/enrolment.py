@@ -127,5 +127,5 @@ def _directly(folder: DataFolder, name: str, tags: dict[str, Any], replace: bool
         commit = aggregator.take_commit(now)
         assert commit is not None
         Disk(log, store).write(commit)
-    fields = config.device_limits | {"broker": str(broker)} | enrolled_fields(folder, name, key)
-    return Identity(name, key.hex(), **fields)
+    fields: dict[str, Any] = {"broker": str(broker), **enrolled_fields(folder, name, key)}
+    return Identity(name, key.hex(), **fields, **config.device_limits)

@@ -27,6 +27,7 @@ class _Files(StaticFiles):
 def mount_pages(app: FastAPI, broker_websocket: str | None) -> None:
     """They need no token: they hold no data."""
     mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, which won't run
+    mimetypes.add_type("text/plain", ".license")
     static = _Files("static", broker_websocket)
     app.mount("/app/vendor", _Files("vendor", broker_websocket))
     app.mount("/app", static)

@@ -23,7 +23,7 @@ from wellhead.cloud.model.shards import ALL, show_shards
 from wellhead.cloud.views.outline import live_filters, outline
 
 
-class Code(Body):
+class Label(Body):
     text: Annotated[str, Field(min_length=1, max_length=500)]
 
 
@@ -87,7 +87,7 @@ def web_routes(context: Context) -> APIRouter:
         return [{"name": f.name.partition(".")[0], "text": f.read_text("utf-8")} for f in found]
 
     @routes.post("/api/qr", **needs(Role.VIEW))
-    async def qr_code(body: Code) -> list[str]:
+    async def qr_code(body: Label) -> list[str]:
         """A QR code, as rows of 0 and 1. It is posted because the text may be a secret."""
         try:
             # This level survives a label of which a quarter is scuffed.

@@ -1,6 +1,6 @@
 """Answers a `query` from the latest result of each key."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -71,7 +71,7 @@ class Queries:
         is_ours: Callable[[Record], bool],
         stored: Iterable[Event] | None = None,
         marks: Marks = no_marks,
-    ) -> tuple[list[Step], list[Candidate]]:
+    ) -> tuple[list[Step], Iterator[Candidate]]:
         """The rows here that can be in a whole fleet's answer, and the steps that decide.
 
         Only the first `take` or `nearest` may cut: what a later one keeps depends on the others.
@@ -94,12 +94,12 @@ class Queries:
             if not is_cut:
                 is_cut = spec["op"] in ("take", "nearest")
                 found = apply_steps(steps, found) if is_cut else [c for c in found if c.row]
-        return steps, [
+        return steps, (
             c._replace(
                 row=c.row and {"_rule": name, **row(c.row[0], unmarked(c.row[1])), **marks(*c.row)}
             )
             for c in found
-        ]
+        )
 
     def _steps(self, spec: dict[str, Any], functions: list[Evaluate], values: Any) -> list[Step]:
         if spec["op"] == "take":

@@ -65,7 +65,8 @@ class Fleet:
             for runtime in self.runtimes
         ]
         head = {"format": ordering.FORMAT, "version": "v", "whole": False}
-        return json.loads(json.dumps([head | {"steps": s, "candidates": c} for s, c in found]))
+        parts = [head | {"steps": s, "candidates": list(c)} for s, c in found]
+        return json.loads(json.dumps(parts))
 
     def check(self, name, args):
         expected = [{"_rule": name, **row} for row in self.whole.query(name, args)]

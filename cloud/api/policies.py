@@ -4,12 +4,12 @@ import asyncio
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request
-from pydantic import Base64Bytes, Field
+from pydantic import Field
 
 from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.answers import answer
-from wellhead.cloud.api.bodies import Body, micros
+from wellhead.cloud.api.bodies import Body, File, micros
 from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.replies import router
 from wellhead.cloud.api.rows import check_stored
@@ -36,7 +36,7 @@ Time = Annotated[float | None, Field(ge=-1e15, le=1e15)]
 class Draft(Body):
     text: str
     filename: str | None = None  # as errors should name it
-    files: dict[str, Base64Bytes] = Field(default={})
+    files: dict[str, File] = Field(default={})
     keep_files: bool = True  # tables whose files are left out stay as they are
 
 

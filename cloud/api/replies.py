@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import wraps
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from starlette.types import Receive, Scope, Send
 
+from wellhead.cloud.api.bodies import LongRequest
 from wellhead.cloud.model.pacing import Pacer, Steps
 
 _PAGE_BYTES = 256 << 10
@@ -42,6 +43,14 @@ class _Route(APIRoute):
             return PacedReply(pieces, "application/json", self.status_code or 200)
 
         super().__init__(path, reply, **options)
+
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle = super().get_route_handler()
+
+        async def handle_long(request: Request) -> Response:
+            return await handle(LongRequest(request.scope, request.receive))
+
+        return handle_long
 
 
 class PacedReply(Response):

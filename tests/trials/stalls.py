@@ -40,6 +40,8 @@ def fleet(path, count):
         device.inbox.clear()
     commit()
     site.devices.clear()
+    site.ms += 1000
+    gc.collect()  # of the set-up's own rubbish
     return site
 
 

@@ -1,13 +1,16 @@
 """A long request gives the loop its turns. These count the work between two turns."""
 
 import asyncio
+import base64
 import sys
+import threading
 from collections import Counter
 from itertools import pairwise
 
 import httpx
 import pytest
 
+from wellhead.cloud.api import bodies
 from wellhead.cloud.api.app import create_app
 from wellhead.cloud.model import errors, pacing
 from wellhead.cloud.server.process import Options, run_aggregator
@@ -17,10 +20,12 @@ NAMES = [f"d{n:03}" for n in range(300)]
 POLICY = """stream note = posted
 raw = s |> store
 high = note |> alarm when value > 1 |> store
+query worst() = note |> sort value desc
 """
 P = "/api/policies/p"
 PATHS = ("/api/devices", "/api/status", "/api/policies", P, "/api/alarms", "/metrics")
 PATHS += (f"{P}/rules/high/latest", f"{P}/rules/high/tail?last=999", f"{P}/rules/raw/why")
+QUERY = f"{P}/queries/worst"
 # Each is called once or twice for a device, an alarm or a row.
 WORK = {"health", "placement", "doubt", "row", "state", "iterencode", "add_metric"}
 
@@ -62,15 +67,16 @@ def test_no_route_looks_at_the_whole_fleet_in_one_turn(tmp_path, monkeypatch):
             turns[-1][frame.f_code.co_name] += 1
 
     async def story(http, service):
-        for path in PATHS:
+        asked = [http.build_request("POST", QUERY, json={"part": each}) for each in (False, True)]
+        for request in *(http.build_request("GET", path) for path in PATHS), *asked:
             turns[:] = [Counter()]
             sys.setprofile(count)
             try:
-                await between_turns(http.get(path), lambda: turns.append(Counter()))
+                await between_turns(http.send(request), lambda: turns.append(Counter()))
             finally:
                 sys.setprofile(None)
-            assert sum(turn.total() for turn in turns) >= len(NAMES), path
-            assert max(n for turn in turns for n in turn.values()) <= len(NAMES) / 2, path
+            assert sum(turn.total() for turn in turns) >= len(NAMES), request
+            assert max(n for turn in turns for n in turn.values()) <= len(NAMES) / 2, request
 
     with_fleet(tmp_path, story)
 
@@ -89,6 +95,52 @@ def test_devices_and_their_alarms_may_go_between_turns(tmp_path, monkeypatch):
         assert [reply.status_code for reply in replies] == [200] * len(replies)
         listed = [device["device"] for device in replies[0].json()]
         assert 0 < len(listed) < len(NAMES) and listed == NAMES[: len(listed)]
+
+    with_fleet(tmp_path, story)
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_query_is_refused_if_its_policy_changes_between_turns(tmp_path, monkeypatch, is_removed):
+    monkeypatch.setattr(pacing, "SLICE_S", 0)
+
+    async def story(http, service):
+        aggregator, turns = service.aggregator, iter(range(10**9))
+        other = aggregator.admit("p", "raw = s |> store", {}, None, False)
+
+        def change():
+            if next(turns) != len(NAMES) // 2:
+                return
+            if is_removed:
+                aggregator.remove("p", "test", service.now())
+            else:
+                aggregator.deploy(other, "test", service.now())
+
+        reply = await between_turns(http.post(QUERY), change)
+        assert reply.status_code == 409 and "ask again" in reply.json()["error"]
+
+    with_fleet(tmp_path, story)
+
+
+def test_a_drafts_files_are_decoded_in_pieces_off_the_loop(tmp_path, monkeypatch):
+    calls = []
+
+    def decode(data):
+        calls.append((threading.current_thread() is threading.main_thread(), len(data) < 1100))
+        return base64.b64decode(data)
+
+    monkeypatch.setattr(bodies, "_PIECE", 1001)
+    monkeypatch.setattr(bodies, "b64decode", decode)
+    table = "k,v\n" + "".join(f"{n},{n}\n" for n in range(1000))
+    text = 'table t = file("t.csv") key k\nr = s |> map {v: t[value].v} |> store'
+
+    async def story(http, service):
+        encoded = base64.encodebytes(table.encode()).decode()  # with line breaks
+        reply = await http.put("/api/policies/t", json={"text": text, "files": {"t.csv": encoded}})
+        assert reply.json()["tables"] == {"t": 1000}
+        assert set(calls) == {(False, True)}
+        for wrong in encoded[:1005], 7:
+            reply = await http.put(P, json={"text": text + " " * 999, "files": {"t.csv": wrong}})
+            assert reply.status_code == 422 and "files.t.csv" in reply.json()["error"]
 
     with_fleet(tmp_path, story)
 

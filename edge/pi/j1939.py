@@ -33,6 +33,36 @@ def pattern(database: Any, message: Any, source: int | None) -> tuple[int, int]:
     return number & mask, mask
 
 
+class Senders:
+    """The control units that send one message. Their values must not be mixed.
+
+    A unit may move to a new address, but two that speak in turn are two units. Only the DBC's own
+    address can settle which is meant.
+    """
+
+    def __init__(self, frame_id: int) -> None:
+        self._named = frame_id & _SOURCE
+        self._heard: set[int] = set()
+        self._last: int | None = None
+        self._changed_us = 0
+        self._clash_us: int | None = None
+
+    def takes(self, frame_id: int, now_us: int) -> bool:
+        address = frame_id & _SOURCE
+        if address != self._last:
+            if address in self._heard:
+                self._clash_us = self._clash_us or self._changed_us
+            self._last, self._changed_us = address, now_us
+        self._heard.add(address)
+        return address == self._named if self._named in self._heard else not self._clash_us
+
+    def clash(self) -> tuple[int, list[int]] | None:
+        """Since when, and the addresses. It lasts, as one that is left may be the wrong one."""
+        if self._clash_us and self._named not in self._heard:
+            return self._clash_us - 1, sorted(self._heard)
+        return None
+
+
 def is_value(signal: Any, raw: int) -> bool:
     """False in the ranges that J1939-71 keeps for "error", "not available" and later use."""
     bits = signal.length

@@ -26,11 +26,23 @@ class _Wanted:
     is_j1939: bool
     timeout_us: int  # 0 if it may stay away
     heard_us: int | None = None
-    sender: int | None = None
+    senders: j1939.Senders | None = None
 
-    def matches(self, frame: can.Message) -> bool:
-        extended = self.message.is_extended_frame
-        return frame.arbitration_id & self.mask == self.number and frame.is_extended_id == extended
+
+class _Index:
+    """Finds a frame's message with one look for each of the few masks."""
+
+    def __init__(self, wanted: list[_Wanted]) -> None:
+        self._by_mask: dict[int, dict[tuple[int, bool], _Wanted]] = {}
+        for each in sorted(wanted, key=lambda each: -each.mask.bit_count()):
+            key = each.number, each.message.is_extended_frame
+            self._by_mask.setdefault(each.mask, {}).setdefault(key, each)
+
+    def find(self, frame: can.Message) -> _Wanted | None:
+        for mask, known in self._by_mask.items():
+            if found := known.get((frame.arbitration_id & mask, frame.is_extended_id)):
+                return found
+        return None
 
 
 def read_bus(table: Table) -> dict[str, Any]:
@@ -91,50 +103,74 @@ def make(options: dict[str, Any]) -> Feed:
 
 
 def _listen(options: dict[str, Any], run: Run) -> None:
-    wanted = [replace(each) for each in options["wanted"]]
+    wanted = [
+        replace(each, senders=j1939.Senders(each.message.frame_id) if each.is_j1939 else None)
+        for each in options["wanted"]
+    ]
     filters: Any = [
         {"can_id": each.number, "can_mask": each.mask, "extended": each.message.is_extended_frame}
         for each in wanted
     ]
+    index, longest_us = _Index(wanted), max(each.timeout_us for each in wanted)
     # Unfiltered until one matches, so that a wrong DBC can be told from a dead bus.
     with can.Bus(**options["bus"]) as bus:
-        began_us, stranger, matched = monotonic_us(), None, False
+        began_us, stranger, matched, judged_us = monotonic_us(), None, False, 0
         while run.running():
             frame, now_us = bus.recv(_LOOK_S), monotonic_us()
-            found = None
+            found, is_news = None, False
             if frame is not None and frame.is_error_frame:
                 run.count("error_frames")
             elif frame is not None and not frame.is_remote_frame:
-                found = next((each for each in wanted if each.matches(frame)), None)
+                found = index.find(frame)
                 stranger = frame.arbitration_id if stranger is None else stranger
-            if found:
-                found.heard_us = now_us
-                if not matched:
+                if found and not matched:
                     bus.set_filters(filters)
                     matched = True
-            if matched or stranger is None or not any(each.timeout_us for each in wanted):
+                if (
+                    found
+                    and found.senders
+                    and not found.senders.takes(frame.arbitration_id, now_us)
+                ):
+                    run.count("other_senders")
+                    found = None
+            if found:
+                is_news = not found.heard_us or 0 < found.timeout_us < now_us - found.heard_us
+                found.heard_us = now_us
+            if not matched and stranger is not None and longest_us:
+                if now_us - began_us > min(_FIRST_MATCH_US, longest_us):
+                    names = " or ".join(each.message.name for each in wanted)
+                    run.fail(f"frames come, such as 0x{stranger:X}, but none is {names}"[:200])
+            elif is_news or now_us - judged_us >= _LOOK_S * 1e6:
                 _judge(wanted, began_us, now_us, run)
-            elif now_us - began_us > min(_FIRST_MATCH_US, max(e.timeout_us for e in wanted)):
-                names = " or ".join(each.message.name for each in wanted)
-                run.fail(f"frames come, such as 0x{stranger:X}, but none is {names}"[:200])
+                judged_us = now_us
             if found:
                 record = _decode(found, frame, options["choices"], run)
                 named = {"message": found.message.name} if len(wanted) > 1 else {}
                 run.put(record | named, now_us)
 
 
+def _fault(each: _Wanted, began_us: int, now_us: int) -> tuple[int, str] | None:
+    """Since when the message cannot be trusted, and why."""
+    if each.senders and (clash := each.senders.clash()):
+        addresses = " and ".join(f"0x{address:02X}" for address in clash[1])
+        return clash[0], f"{each.message.name} comes from {addresses}; choose one with `source`"
+    at_us = each.heard_us or began_us
+    if 0 < each.timeout_us < now_us - at_us:
+        return at_us, f"no {each.message.name} frame for {each.timeout_us / 1e6:g} s"
+    return None
+
+
 def _judge(wanted: list[_Wanted], began_us: int, now_us: int, run: Run) -> None:
-    """A message that has stopped is a fault of its own signals."""
-    timed = [(each.heard_us or began_us, each) for each in wanted if each.timeout_us]
-    late = [(at_us, each) for at_us, each in timed if now_us - at_us > each.timeout_us]
-    if late:
-        lost = {signal.name for _, each in late for signal in each.message.signals}
+    """A message's fault is one of its own signals."""
+    faults = [(fault, each) for each in wanted if (fault := _fault(each, began_us, now_us))]
+    timed = [each.heard_us or began_us for each in wanted if each.timeout_us]
+    if faults:
+        lost = {signal.name for _, each in faults for signal in each.message.signals}
         heard = [signal.name for e in wanted if e.heard_us for signal in e.message.signals]
-        at_us, first = min(late, key=lambda pair: pair[0])
-        why = f"no {first.message.name} frame for {first.timeout_us / 1e6:g} s"
-        run.fail(why, [name for name in heard if name not in lost], at_us)
+        at_us, why = min(fault for fault, _ in faults)
+        run.fail(why[:200], [name for name in heard if name not in lost], at_us)
     elif not timed or any(each.heard_us for each in wanted):
-        run.well(max((at_us for at_us, _ in timed), default=now_us))
+        run.well(max(timed, default=now_us))
 
 
 def _decode(wanted: _Wanted, frame: Any, choices: bool, run: Run) -> dict[str, Any]:
@@ -143,9 +179,6 @@ def _decode(wanted: _Wanted, frame: Any, choices: bool, run: Run) -> dict[str, A
     record = dict.fromkeys(signal.name for signal in message.signals)
     if len(data) < message.length:
         run.count("short_frames")
-    if wanted.sender not in (None, frame.arbitration_id & 0xFF):
-        run.count("sender_changes")
-    wanted.sender = frame.arbitration_id & 0xFF
     try:
         raws = message.decode(data, decode_choices=False, scaling=False, allow_truncated=True)
     except (cantools.database.DecodeError, ValueError):

@@ -62,6 +62,25 @@ def test_a_destination_is_no_part_of_the_group_and_a_source_can_be_chosen(site, 
     assert site.records(2) == [{"asked": 1}, {"asked": 4}]
 
 
+def rpms(say, *frames):
+    for address, rpm in frames:
+        say(0x0CF00400 | address, bytes([0, 0, 0, 8 * rpm, 0, 0, 0, 0]))
+
+
+def test_two_senders_are_a_fault_from_the_first_mixed_frame(site, listen):
+    say = listen('message = "EEC1"')
+    rpms(say, (0, 1), (1, 2), (0, 3), (1, 4), (1, 5))
+    site.until(lambda: "EEC1 comes from 0x00 and 0x01; choose one with `source`" in site.fault())
+    assert [record["rpm"] for record in site.records(2)] == [1, 2]
+    assert site.device.agent.sampler.health["s"].since_us <= site.results[1][1] + 1000
+
+
+def test_the_address_in_the_dbc_settles_which_sender_is_meant(site, listen):
+    say = listen('message = "EEC1"', DBC.replace(str(0x8CF004FE), str(0x8CF00401)))
+    rpms(say, (1, 1), (0, 2), (1, 3), (0, 4), (0, 5), (1, 6))
+    assert [record["rpm"] for record in site.records(3)] == [1, 3, 6] and not site.fault()
+
+
 def test_frames_of_which_none_matches_are_a_fault_until_one_does(site, listen, monkeypatch):
     monkeypatch.setattr(driver, "_FIRST_MATCH_US", 50_000)
     say = listen('message = "EEC1"\nj1939 = false')

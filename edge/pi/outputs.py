@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -88,12 +89,25 @@ class Outputs:
         self._state, self.device = state, device
         self._lock: BinaryIO | None = None
         self.latches: dict[str, Latch] = {}
+        self.is_claimed = False  # no other agent drives them
+        self.on_close: Callable[[list[str]], None] | None = None  # gets those that ended safe
 
     def add(self, name: str, options: dict[str, Any]) -> None:
         """Raises ConfigError if another agent is driving this device's outputs."""
         if name not in self.latches:
             self._lock = self._lock or _claim(self._state, self.device)
+            self.is_claimed = True
             self.latches[name] = Latch(options)
+
+    def remove(self, name: str, wait_s: float) -> bool:
+        """Lets go of one. Returns whether it is known to be safe."""
+        latch, deadline_s = self.latches.pop(name), time.monotonic() + wait_s
+        is_safe = latch.is_safe(deadline_s)
+        if isinstance(latch.driver, Courier):
+            latch.driver.close(deadline_s)
+        elif hasattr(latch.driver, "release"):  # its pin, which something else may be given
+            latch.driver.release()
+        return is_safe
 
     def shut(self) -> None:
         """Safe from now on, whatever the agent asks."""
@@ -108,6 +122,8 @@ class Outputs:
         for latch in latches.values():
             if isinstance(latch.driver, Courier):
                 latch.driver.close(deadline_s)
+        if self.on_close and latches:
+            self.on_close([name for name in latches if name not in unsafe])
         if self._lock:
             self._lock.close()
         return unsafe

@@ -163,6 +163,10 @@ class _Drive(Output):
             self._device = open_device(pins.claim, *wiring, wait_s=0.01)
         self._device.drive(self._duty(value))
 
+    def release(self) -> None:
+        if self._device is not None:
+            self._device.close()
+
     def _duty(self, value: float) -> float:
         return 1 - value if self._options["invert"] else value + 0
 

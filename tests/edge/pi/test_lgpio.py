@@ -6,6 +6,8 @@ import types
 import gpiozero
 import pytest
 
+from wellhead.edge.pi import output_record
+from wellhead.edge.pi.first_aid import make_safe
 from wellhead.edge.pi.table import ConfigError
 
 
@@ -107,3 +109,15 @@ def test_a_pin_has_one_user(site, lgpio):
 def test_an_adc_is_refused_where_gpiozero_has_no_spi(site, wiring):
     with pytest.raises(ConfigError, match=r"`bus`|`select`"):
         site.read(f'[streams.s]\ndriver = "adc"\nrate = 1\n{wiring}')
+
+
+def test_an_output_that_was_renamed_after_a_kill_gives_up_its_pin(lgpio, tmp_path):
+    table = {"driver": "gpio", "pin": 17, "safe": False, "invert": True}
+    (tmp_path / "a.state").mkdir()
+    output_record.write(tmp_path / "a.state", "a", {"old": table})
+    path = tmp_path / "a.toml"
+    path.write_text('device = "a"\n[outputs.new]\ndriver="gpio"\npin=17\nsafe=false\ninvert=true')
+    outputs = make_safe([path])[path]
+    assert lgpio.seen == [1, 1] and outputs.latches["new"].fault is None
+    assert output_record.read(tmp_path / "a.state") == ("a", {"new": table})
+    assert outputs.close(0) == [] and output_record.read(tmp_path / "a.state") == (None, {})

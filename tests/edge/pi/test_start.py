@@ -94,6 +94,28 @@ def test_nothing_is_written_on_a_guess_or_for_a_board(tmp_path, mistake):
     assert written(tmp_path) == []
 
 
+KILLED = """
+import os, sys
+from pathlib import Path
+from wellhead.edge.pi.first_aid import make_safe
+make_safe([Path(sys.argv[1])])
+os._exit(0)
+"""
+
+
+@pytest.mark.parametrize(
+    "edit", [("safe =", "sfae ="), ("safe =", "safe = ="), ("[outputs.", "[old."), ("py:", "py;")]
+)
+def test_an_output_that_a_killed_agent_drove_is_made_safe_whatever_its_table_is_now(tmp_path, edit):
+    path = device(tmp_path)
+    subprocess.run([sys.executable, "-c", KILLED, path], check=True)
+    assert (tmp_path / "a.state/outputs.json").stat().st_mode & 0o77 == 0
+    path.write_text(path.read_text().replace(*edit))
+    for _ in range(2):  # and only once
+        refused(path)
+        assert written(tmp_path) == ["False", "False"]
+
+
 def test_a_second_agent_leaves_the_outputs_of_the_first_alone(tmp_path):
     first = Device(read_config(device(tmp_path), tmp_path), print)
     assert "another agent" in refused(tmp_path / "a.toml")

@@ -52,6 +52,9 @@ def record(
     seconds: Annotated[float, typer.Option(min=0, max=604_800, help="Ctrl-C ends it sooner.")] = 60,
     count: Annotated[int | None, typer.Option(min=1, help="Stop after this many rows.")] = None,
     rate: Annotated[str | None, typer.Option(help="Sample at this rate, such as 1kHz.")] = None,
+    private: Annotated[
+        bool, typer.Option("--private", help="Also record fields that a policy calls private.")
+    ] = False,
     data: DataOptions = None,
 ) -> None:
     """Save a live stream as a file for `wellhead run`."""
@@ -73,7 +76,7 @@ def record(
         if is_rule:
             sources = [_Source(*split_name(names[0]), None)]
         else:
-            sources = stack.enter_context(_tapped(group, names, device, rate, seconds))
+            sources = stack.enter_context(_tapped(group, names, device, rate, seconds, private))
 
         def rows() -> Iterator[Row]:
             nonlocal saved
@@ -106,15 +109,20 @@ def _on_signals(stop: list[bool]) -> Iterator[None]:
 
 @contextmanager
 def _tapped(
-    group: "Group", streams: list[str], device: str | None, rate: str | None, seconds: float
+    group: "Group",
+    streams: list[str],
+    device: str | None,
+    rate: str | None,
+    seconds: float,
+    with_private: bool,
 ) -> Iterator[list[_Source]]:
     """A policy that stores the streams. It removes itself, should this command be killed."""
     name, life_s = f"record-{secrets.token_hex(3)}", round(seconds) + 4 * _SETTLE_S
     streams = list(dict.fromkeys(streams))
-    declared = {
-        k: text for each in group.listed("policies") for k, text in each["declared"].items()
-    }
-    body = {"text": _policy_text(streams, declared, device, rate, life_s), "expires_s": life_s}
+    policies = list(group.listed("policies"))
+    declared = {k: text for each in policies for k, text in each["declared"].items()}
+    hidden = {stream: [] if with_private else _private(policies, stream) for stream in streams}
+    body = {"text": _policy_text(hidden, declared, device, rate, life_s), "expires_s": life_s}
     try:
         group.ask(lambda member: member.client.call("PUT", "policies", name, body=body))
         found = group.ask(lambda member: settled(member.client, name, _SETTLE_S))
@@ -132,18 +140,32 @@ def _tapped(
                 member.client.call("DELETE", "policies", name)
 
 
+def _private(policies: list[Row], stream: str) -> list[str]:
+    fields = sorted({name for each in policies for name in each["private"].get(stream, ())})
+    if fields:
+        note = f"{', '.join(fields)} of {stream}: private, so null here. --private records them."
+        print(printable(note), file=sys.stderr)
+    return fields
+
+
 def _policy_text(
-    streams: list[str], declared: dict[str, str], device: str | None, rate: str | None, life_s: int
+    streams: dict[str, list[str]],
+    declared: dict[str, str],
+    device: str | None,
+    rate: str | None,
+    life_s: int,
 ) -> str:
     if rate and not _RATE.fullmatch(rate):
         fail(f"--rate {rate}: give a rate such as 100Hz or 1kHz")
     at = f" at {rate.removesuffix('Hz')}Hz" if rate else ""
     lines = [f"devices device == {json.dumps(device)}"] if device else []
-    for stream in streams:
+    for stream, private in streams.items():
         if not _NAME.fullmatch(stream):
             fail(printable(f"`{stream}` cannot be the name of a stream"))
         lines += [declared[stream]] if stream in declared else []
-        lines.append(f"recorded_{stream} = {stream}{at} |> store keep {life_s}s")
+        nulls = ", ".join(f"`{name}`: null" for name in private)
+        blank = f" |> set {{{nulls}}}" if private else ""
+        lines.append(f"recorded_{stream} = {stream}{at}{blank} |> store keep {life_s}s")
     return "\n".join(lines)
 
 

@@ -21,6 +21,7 @@ class _Connections(TypedDict):
 
     posted: list[str]
     declared: dict[str, str]
+    private: dict[str, list[str]]
     publishes: list[dict[str, str]]
 
 
@@ -154,12 +155,17 @@ def param_views(aggregator: Aggregator, name: str) -> list[ParamView]:
 
 def _connections(policy: Policy | None) -> _Connections:
     if policy is None:
-        return {"posted": [], "declared": {}, "publishes": []}
+        return {"posted": [], "declared": {}, "private": {}, "publishes": []}
     flows, quote = policy.flows, policy.source.quote
     outer = {n: s.kind for n, s in policy.streams.items() if s.kind not in ("device", "presence")}
     return {
         "posted": [name for name, kind in outer.items() if kind == "posted"],
         "declared": {name: quote(flows[name].node) for name in outer},
+        "private": {
+            name: sorted(filter(flows[name].shape.has, policy.planner.policy.private))
+            for name, stream in policy.streams.items()
+            if stream.kind == "device" and policy.planner.policy.private
+        },
         "publishes": [
             {
                 "rule": output["rule"],

@@ -72,6 +72,12 @@ def test_a_recording_replays(served, agents):
     assert [row["v"] for row in served.json("run", "q.policy", "--input", "tick.jsonl")] == [first]
     done = served.command("record", "tock", "--device", "a")
     assert (done.returncode, "it has no stream `tock`" in done.stderr) == (2, True)
+    served.http.put(
+        "/api/policies/q", json={"text": "private value\nr = tick |> map {n: 1} |> store"}
+    )
+    done = served.command("record", "tick", "--device", "a", "--count", "1")
+    assert json.loads(done.stdout)["value"] is None and "--private" in done.stderr
+    served.http.delete("/api/policies/q")
     until(lambda: len(served.get("policies")) == 1, "the recordings' policies to go")
 
 

@@ -17,6 +17,8 @@ from wellhead.cloud.language.plugins import Plugins
 from wellhead.cloud.language.privacy import check_privacy
 from wellhead.cloud.language.scope import Scope
 from wellhead.cloud.language.traffic import needs, sent_streams, source_fields
+from wellhead.cloud.language.stage_units import stage_units
+from wellhead.protocol.graph import items
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Policy:
             check_privacy(planner)
         self.reads = source_fields(checked)
         device, self.aggregator_plan = write_plans(planner, self.reads, name)
+        self._units: dict[Any, str] = stage_units(planner)
+        for plan in device, self.aggregator_plan:
+            own = {i for i in items(plan["pieces"]) if type(i) is str} if self._units else ()
+            plan["units"] = {name: units for name, units in self._units.items() if name in own}
         self.name = name
         self.text = planner.source.text
         self.filename = planner.source.filename
@@ -48,7 +54,7 @@ class Policy:
             placed.step.on_device = placed.place is Place.DEVICE
         self.sent = sent_streams(planner)
         self.selection = checked.devices
-        self.has_private = bool(checked.private)
+        self.private = checked.private
         self.alarms = alarm_rules(self.flows.values())
         self.digest: str = device["digest"]
         self.device_plan = device if device["pieces"] else None
@@ -124,6 +130,7 @@ class Policy:
     def resets(self, old: "Policy") -> list[str]:
         """The stages of `old` whose state does not carry over to this version."""
         kept = {(p.step.spec.get("id"), p.place) for p in self.placements}
+        kept = {pair for pair in kept if self._units.get(pair[0]) == old._units.get(pair[0])}
         lost = [
             f"{placed.rule}: {old.source.quote(placed.step.node)}"
             for placed in old.placements

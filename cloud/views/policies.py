@@ -162,9 +162,9 @@ def _connections(policy: Policy | None) -> _Connections:
         "posted": [name for name, kind in outer.items() if kind == "posted"],
         "declared": {name: quote(flows[name].node) for name in outer},
         "private": {
-            name: sorted(filter(flows[name].shape.has, policy.planner.policy.private))
+            name: sorted(filter(flows[name].shape.has, policy.private))
             for name, stream in policy.streams.items()
-            if stream.kind == "device" and policy.planner.policy.private
+            if stream.kind == "device" and policy.private
         },
         "publishes": [
             {

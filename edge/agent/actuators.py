@@ -45,6 +45,21 @@ class Actuator:
         self.obeyed = said
         self.ask(said and said[0])
 
+    def take(self, t: int, record: "Any") -> None:
+        """A result of the rule. One that was worked out again has no `event`."""
+        writer, value = self.writer, record.get("value")
+        if not writer:
+            return
+        again = writer.inputs.get("again")
+        if again and "event" in record:
+            writer.event = record["event"]
+        elif again:
+            # An event that has passed, such as the press of a button, can only be taken back.
+            is_taken = again[1] or value is None or value == self._limits["safe"]
+            if not is_taken or writer.said == [value]:
+                return
+        self.obey(writer.said if writer.hear(t, value) else None)
+
     def ask(self, value: "Any") -> None:
         value = None if value is None else self._allowed(value)
         if value is None:
@@ -127,14 +142,7 @@ class Actuators:
                 raise PlanError(f"`{name}` is already driven by {writer.policy.name}.{writer.rule}")
 
     def sink(self, name: str) -> "Callable[[int, Any], None]":
-        actuator = self._all[name]
-
-        def take(t: int, record: "Any") -> None:
-            writer, value = actuator.writer, record.get("value")
-            if writer:
-                actuator.obey(writer.said if writer.hear(t, value) else None)
-
-        return take
+        return self._all[name].take
 
     def adopt(self, policy: "Policy") -> None:
         """The policy has a new engine, which has yet to take over any state."""
@@ -182,10 +190,19 @@ class Actuators:
                 if said is not actuator.obeyed:
                     actuator.obey(said)
 
-    def poll(self) -> bool:
+    def poll(self, may_run_rules: bool = False) -> bool:
         """Review the outputs, and apply what was held back. True on news."""
         self.review()
         for actuator in self._all.values():
+            writer = actuator.writer
+            if (
+                may_run_rules
+                and actuator.obeyed
+                and writer
+                and writer.event
+                and writer.policy.engine
+            ):
+                writer.ask_again()
             actuator.catch_up()
         tick_ms = self._agent.clock.tick_ms
         if tick_ms < self._told_ms + _NEWS_MS:
@@ -206,10 +223,13 @@ class Actuators:
             writer = actuator.writer
             if writer and writer.ends_ms:
                 ticks.append(writer.ends_ms)
-            for stream in writer.inputs["streams"] if writer and writer.said else ():
-                due_us = self._agent.sampler.health[stream].due_us()
-                if due_us is not None:
-                    ticks.append(clock.tick_ms - (clock.now_us - due_us) // 1000)
+            if writer and writer.said:
+                times = [writer.stale_us if actuator.obeyed and writer.event else None]
+                for stream in writer.inputs["streams"]:
+                    times.append(self._agent.sampler.health[stream].due_us())
+                for due_us in times:
+                    if due_us is not None:
+                        ticks.append(clock.tick_ms - (clock.now_us - due_us) // 1000)
         return ticks
 
     def stop(self) -> None:

@@ -241,7 +241,7 @@ class Agent:
             heap.pack(False, self.settings.is_cramped)
         if framer.has_news:
             framer.has_news, self.has_news = False, True
-        if self.actuators and self.actuators.poll():
+        if self.actuators and self.actuators.poll(True):
             self.has_news = True
         if self.inbox.watch and self.inbox.watch.expired():
             self.inbox.watch = None

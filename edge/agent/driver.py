@@ -24,6 +24,7 @@ class Driver:
     keeps_ms = 0
     # A driver that copes with trouble by itself says so here, for the heartbeat.
     fault: "str | None" = None
+    silence = "it has stopped giving readings"  # the fault, if it has a rate and gives none
     fault_since_us: "int | None" = None  # its last good reading, if it knows better than the agent
     sound: "Any" = ()  # the fields that it still reads, in spite of the fault
     counters: "dict[str, int] | None" = None

@@ -5,7 +5,7 @@ old can reach the output. Only a device with outputs imports this.
 """
 
 from wellhead.edge.agent.health import ONLY_NULL
-from wellhead.edge.engine.values import joined
+from wellhead.edge.engine.values import NEVER, joined
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ class Grounds:
         self.rule: str = output["rule"]
         self.inputs = output["inputs"]  # `protocol.lineage` describes them
         self.said: Any = None  # [the rule's last word]
+        self.event: Any = None  # that it was made from, if it is to be worked out again
+        self.stale_us = NEVER  # when a `fresh` in it runs out
         self.since_us = agent.sampler.started_us  # results up to here are of an older time
         self._is_missed = False  # a word was dropped, and the rule may not speak again unasked
         self.ends_ms = 0  # of a word from before a change
@@ -40,6 +42,7 @@ class Grounds:
         self._filled, self._basis, self.since_us = old._filled, old._basis, old.since_us
         if old.identity() == self.identity():
             self.said, self._is_missed, self.ends_ms = old.said, old._is_missed, old.ends_ms
+            self.event = old.event if "again" in self.inputs else None
 
     def hear(self, t: int, value: "Any") -> bool:
         """Takes the rule's word, and says whether it counts."""
@@ -48,6 +51,14 @@ class Grounds:
             return True
         self._drop()
         return False
+
+    def ask_again(self) -> None:
+        """Works the word out from the last event and from what its lookups find now."""
+        policy, engine = self.policy, self.policy.engine
+        engine.operators.stale_at = NEVER
+        policy.call("deliver", self.inputs["again"][0], engine.home.now, self.event)
+        policy.call("drain")
+        self.stale_us = engine.operators.stale_at
 
     def review(self) -> bool:
         """Whether the last word stands."""

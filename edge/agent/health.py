@@ -1,6 +1,7 @@
 """Whether a stream is good, or failing and since when. A failure is also an open gap."""
 
-from wellhead.edge.engine.values import NEVER, spelled
+from wellhead.edge.engine.loading import load
+from wellhead.edge.engine.values import NEVER, TYPES, clean
 from wellhead.protocol.platform import ON_BOARD
 
 TYPE_CHECKING = False
@@ -14,14 +15,6 @@ ONLY_NULL = "it gives only null"
 _NULL_US = 1_000_000  # a shorter run of nulls is a glitch
 _SILENT_US = 2_000_000  # or three periods
 _HOLE_US = 250_000  # or two and a half periods; a shorter wait between readings is jitter
-_TYPES: "dict[str, Any]" = {  # that surely fit each declared type
-    "int": (int,),
-    "float": (int, float),
-    "text": (str, int, float),
-    "bool": (bool,),
-    "list": (list, tuple),
-    "record": (dict,),
-}
 _ALL = ""  # in the place of a field
 
 
@@ -79,7 +72,7 @@ class Health:
             if value is None or (is_float and value - value):
                 is_odd = True
         for name, kind in self._fields.items():
-            if kind and type(last[name]) not in _TYPES[kind] if name in last else self._hole_us:
+            if kind and type(last[name]) not in TYPES[kind] if name in last else self._hole_us:
                 is_odd = True
         if is_odd:
             self._look_closely(samples)
@@ -102,17 +95,11 @@ class Health:
 
     def _is_null(self, name: str, value: "Any") -> bool:
         """To a rule, which sees a value of another type than the declared one as null."""
-        if hasattr(value, "e7"):  # a coordinate
-            return False
-        kind = self._fields.get(name)
-        if kind == "int" or kind == "float":
-            value = spelled(value) if type(value) is str else value
-            if isinstance(value, float) and not value - value:
-                return kind == "int" and bool(value % 1) and name not in self._driver.units
-            return type(value) is not int
-        if value is None or (isinstance(value, float) and value - value):
-            return True
-        return bool(kind) and type(value) not in _TYPES[kind]
+        kind, value = self._fields.get(name), clean(value)
+        if kind and value is not None:
+            kind = "float" if kind == "int" and name in self._driver.units else kind
+            value = load("lookups", "as_declared")(value, kind)
+        return value is None
 
     def _look_closely(self, samples: "Any") -> None:
         if type(samples) is not tuple:
@@ -161,10 +148,7 @@ class Health:
         elif self._fields is None:
             pass
         elif 0 < self._patience_us < t - self.heard_us:
-            fault, since_us = (
-                "it has stopped giving readings",
-                self._nulls.get(_ALL, self.heard_us + 1) - 1,
-            )
+            fault, since_us = driver.silence, self._nulls.get(_ALL, self.heard_us + 1) - 1
         else:
             # Nulls that came with a fault are no glitch, so the fault lasts until they end.
             known = self.dead if self.fault is ONLY_NULL and self.dead else self._nulls

@@ -25,7 +25,8 @@ Changes = dict[str, list[bytes] | None]
 _SMALL_BYTES = 2048
 _RECORD_BYTES = 150  # that each write costs beyond its events; it bounds their number
 _BLOCK = ("device", "start_us", "rate", "first", "field", "scale", "offset", "divisor")
-_LEAVES_STATE = ("due", "lend", "recall")  # a lent rule's state is not saved
+# A lent rule's state is not saved, and `deliver` only works an output out again.
+_LEAVES_STATE = ("due", "lend", "recall", "deliver", "drain")
 
 
 class Journal:
@@ -91,10 +92,16 @@ def save(policy: "Policy", changes: Changes) -> None:
     if is_large:  # the events that follow must find their alarms as they did
         state["failing"] = policy.engine.failing
     if is_large or state_print != policy.state_print:
-        record = saves.encode({"state": state, "print": state_print})
-        changes[saves.name_of("state", policy.name)] = record
+        changes[saves.name_of("state", policy.name)] = _record(state, state_print, data)
     policy.state_print = state_print
     policy.journal = Journal(len(data)) if is_large else None
+
+
+def _record(state: dict[str, Any], state_print: str, data: bytes) -> list[bytes]:
+    """`data` is `state["state"]`, encoded already. It takes the place of a null that comes last."""
+    outline = {key: value for key, value in state.items() if key != "state"} | {"state": None}
+    record = {"format": saves.FORMAT, "print": state_print, "state": outline}
+    return [cbor.dumps(record)[:-1], data]
 
 
 def forget(policy: "Policy", changes: Changes) -> None:
@@ -131,8 +138,8 @@ def start(
 
 def _replayed(policy: "Policy", engine: "Engine", state: Any, records: dict[str, Any]) -> Any:
     """The saved state after the saved events. `engine` is one whose results go nowhere."""
-    engine.restore(state)
     engine.failing = state.get("failing", {})
+    engine.restore(state)
     for number in range(policy.journaled):
         for call in map(cbor.loads, records[_name(policy.name, number)]["calls"]):
             if len(call) == 1:

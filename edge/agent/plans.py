@@ -5,7 +5,6 @@ from wellhead.edge.agent.fitting import check_needs, check_rates, check_room
 from wellhead.edge.agent.policy import Policy, explained
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.engine.core import Engine
-from wellhead.edge.engine.values import NEVER
 from wellhead.protocol import cbor
 from wellhead.protocol.envelope import Refused
 from wellhead.protocol.messages import FRESH_MS
@@ -122,10 +121,11 @@ class Plans:
             failing = {}
             for stream in policy.engine.plan["streams"] if policy.engine else ():
                 health = self._agent.sampler.health[stream]
-                if health.fault and health.dead is None:
-                    failing[stream] = health.since_us
+                if health.fault:
+                    failing[stream] = [health.since_us, health.dead]
             if policy.engine and failing != policy.engine.failing:
                 policy.call("interrupt", failing)
+                policy.call("review")
         if self._agent.actuators and not only:
             self._agent.actuators.review()
 
@@ -267,10 +267,13 @@ class Plans:
         if old or state:
             policy.call("inherit" if old else "restore", old or state)
         # Unless it goes straight on from the last start, nothing was measured meanwhile.
-        if state and not old and (self._agent.clock.tick_ms or not self._agent.is_unbroken):
-            policy.call("interrupt", dict.fromkeys(self._agent.sampler.drivers, NEVER))
+        is_broken = self._agent.clock.tick_ms or not self._agent.is_unbroken
+        if state and not old and is_broken and policy.engine:
+            since = [policy.engine.home.now + 1, None]
+            policy.call("interrupt", dict.fromkeys(self._agent.sampler.drivers, since))
             if not self._settings.board:  # what fell due meanwhile gives its rows, and no wait
                 policy.call("advance", self._agent.sampler.progress_us)
+            policy.call("interrupt", {})  # with no review: a `while` stands until its next reading
         self.tell_health(policy)
         if self._agent.actuators:
             self._agent.actuators.settle(policy, True, bool(state and not old))

@@ -22,11 +22,6 @@ def _is_hidden(entry: "Entry", t: int) -> bool:
     return entry[6] is not None and 0 < entry[6] - t <= _WRONG_CLOCK_US
 
 
-def _is_about_null(entry: "Entry", failed_us: int) -> bool:
-    """Whether the condition holds for the nulls that a failing stream gives."""
-    return entry[5] >= failed_us and None in entry[3].values()
-
-
 class Alarm(Stage):
     """An entry is [used, active, since, latest record, untold, latest time, time of the result].
 
@@ -111,37 +106,29 @@ class Alarm(Stage):
                 return True
         return False
 
-    def interrupt(self, before: "dict[str, int]") -> None:
-        """Drops the waits that rest on a stream which has failed since `before`."""
-        failing = self.engine.failing
+    def interrupt(self, before: "dict[str, Any]") -> None:
+        """Drops the waits that rest on something which has failed since `before`."""
+        needs = self.spec.get("needs", [])
+        old = self.unmet(needs, before)
+        new = [need for need in self.unmet(needs, self.engine.failing) if need not in old]
         for entry in self.state().values():
-            for stream in self._sources() if entry[2] is not None else ():
-                is_new = stream in failing and stream not in before
-                if is_new and not _is_about_null(entry, failing[stream]):
+            if entry[2] is not None:
+                condition = self.code[bool(entry[1]) and len(entry) < 8]  # its lookups may be null
+                if self._echoes(entry, new) or not condition(entry[5], entry[3]):
                     entry[2] = None
 
     def _is_unmeasured(self, entry: "Entry") -> bool:
         """Whether the event can only be an echo, as from a `sample` or a window."""
-        times: Any = [self.engine.failing.get(stream) for stream in self._sources()]
-        return bool(times) and None not in times and not _is_about_null(entry, min(times))
+        sources = [need for need in self.spec.get("needs", ()) if need[1] != -1]
+        return 0 < len(sources) <= self._echoes(entry, self.unmet(sources, self.engine.failing))
 
-    def _sources(self) -> "list[str]":
-        """The streams whose events reach it. `silent` and `fill` speak of their absence."""
-        found: list[Any] = []
-        todo = [(self.piece, self.piece.stages.index(self))]
-        for piece, end in todo:
-            ways = [piece.spec.get("from")]
-            for stage in piece.stages[:end]:
-                if stage.spec["op"] == "silent" or stage.spec.get("fill"):
-                    ways = []
-                elif stage.spec["op"] in ("merge", "zip"):
-                    ways.append(stage.id)
-            found += [way for way in ways if way in self.engine.plan["streams"]]
-            for other in self.engine.program.pieces:
-                pair = other, len(other.stages)
-                if other.spec.get("to", other.spec.get("into", "")) in ways and pair not in todo:
-                    todo.append(pair)
-        return found
+    def _echoes(self, entry: "Entry", unmet: "list[Any]") -> int:
+        """Of how many failures its latest event knows nothing. One that holds a null may know."""
+        failing, count = self.engine.failing, 0
+        for need in unmet:
+            is_null = entry[5] >= failing[need[0]][0] and None in entry[3].values()
+            count += not is_null and entry[5] < self.echo_ends_us(need, failing)
+        return count
 
     def durable(self) -> "dict[Any, Entry]":
         """What a board keeps through a power cut, which also empties its outbox."""

@@ -32,6 +32,8 @@ _LOOP_EVENTS = 4  # fewer than this do not repay entering a loop
 class Lane:
     """A clock and the state that runs on it. A device has one; the aggregator, one a device."""
 
+    units: "Any" = None  # of what each stage read when its state was made, where the plan said
+
     def __init__(self, kind: "str | None" = None) -> None:
         self.kind = kind
         self.now = -NEVER
@@ -47,7 +49,8 @@ class Engine:
     tracer: "Any" = None
     lost: "Any" = None  # the agent's: {rule: [since when it drops events, None after a new drop]}
     on_switch: "Any" = None  # called when a gate has opened or closed, on a device with outputs
-    failing: "dict[str, int]" = {}  # a device's streams that measure nothing, and since when
+    # A device's failing streams and, as `=RULE`, paused rules: [since when, dead fields or None]
+    failing: "dict[str, Any]" = {}
     lowering = False  # its code is written for a board, and is not run here
     narrow = False  # and that board's floats have 32 bits
 
@@ -109,10 +112,11 @@ class Engine:
     def furnish(self, lane: Lane) -> None:
         """Gives a lane the entries and timers of this program's stages, keeping what it has."""
         state, lane.state, lane.timers, lane.armed = lane.state, {}, [], {}
-        self.lane = lane
+        self.lane, before, lane.units = lane, lane.units, self.plan.get("units")
         for name, stage in self.program.stages.items():
             if stage.piece.spec.get("lane") == lane.kind:
-                lane.state[name] = state.get(name, {})
+                is_kept = None in (before, lane.units) or before.get(name) == lane.units.get(name)
+                lane.state[name] = state.get(name, {}) if is_kept else {}
                 stage.resume()
         self.lane = self.home
 
@@ -272,14 +276,16 @@ class Engine:
             self.furnish(lane)
 
     def pause(self, rule: str, paused: bool) -> None:
-        """A paused rule forgets all but its alarms, so no result rests on half its input."""
+        """A paused rule keeps only its alarms and last rows, so none rests on half its input."""
         (self.paused.add if paused else self.paused.discard)(rule)
         self.program.find_readers()
         self.switches += 1
         for name, stage in self.program.stages.items():
-            if paused and stage.piece.rule == rule and not hasattr(stage, "durable"):
+            if paused and stage.piece.rule == rule and not hasattr(stage, "interrupt"):
                 self.home.state[name] = {}
         self.furnish(self.home)
+        self.interrupt({name: how for name, how in self.failing.items() if name[0] != "="})
+        self.review()
 
     def review(self, device: "str | None" = None) -> None:
         """Judges conditions again, after something that they may read has changed."""
@@ -304,8 +310,10 @@ class Engine:
             if hasattr(stage, "restate"):
                 stage.restate()
 
-    def interrupt(self, failing: "dict[str, int]") -> None:
+    def interrupt(self, failing: "dict[str, Any]") -> None:
         before, self.failing = self.failing, failing
+        for rule in self.paused:
+            failing["=" + rule] = before.get("=" + rule) or [self.home.now + 1, None]
         for stage in self.program.stages.values():
             if hasattr(stage, "interrupt"):
                 stage.interrupt(before)
@@ -330,7 +338,7 @@ class Engine:
 
     def inherit(self, old: "Engine") -> None:
         self.home.now = self.home.done = old.home.now
-        self.home.state = old.home.state
+        self.home.state, self.home.units = old.home.state, old.home.units
         self.counters.update(old.counters)
         self.changes = old.changes + 1
         self.failing, self.on_switch = old.failing, old.on_switch

@@ -1,7 +1,15 @@
 """What an expression reads besides its event: tags, tables, and other streams' latest events."""
 
 from wellhead.edge.engine.stage import Stage
-from wellhead.edge.engine.values import checked, key_of, lookup_key, value_of
+from wellhead.edge.engine.values import (
+    TYPES,
+    checked,
+    joined,
+    key_of,
+    lookup_key,
+    spelled,
+    value_of,
+)
 from wellhead.protocol.platform import ON_BOARD
 from wellhead.protocol.rows import text
 
@@ -28,6 +36,7 @@ class Remember(Stage):
 
     times = (1,)
     index: "Any" = None  # of positions, once a query has needed one
+    _dead: "Any" = ()  # on a device: the fields that are null in rows from before a time
 
     def push(self, t: int, record: "Record") -> None:
         values = [record.get(name) for name in self.key]
@@ -48,7 +57,44 @@ class Remember(Stage):
     def latest(self, key: "str | None") -> "Entry | None":
         state = self.engine.home.state[self.id]
         entry = state.get(key)
-        return state.get(entry[3], entry) if entry and len(entry) > 3 else entry
+        entry = state.get(entry[3], entry) if entry and len(entry) > 3 else entry
+        return [1, entry[1], self._without(self._dead, entry)] if self._dead and entry else entry
+
+    def _without(self, dead: "Any", entry: "Entry") -> "Record":
+        record: Record = entry[2]
+        for name, until_us in dead:
+            if entry[1] < until_us:
+                record = joined(record, {name: None}) if name else self.key_fields(record)
+        return record
+
+    def resume(self) -> None:
+        super().resume()
+        if self.engine.failing:
+            self.interrupt(self.engine.failing)
+
+    def interrupt(self, before: "dict[str, Any]") -> None:
+        """A field is null while what it rests on fails, and afterwards if it has missed a row."""
+        engine, renews = self.engine, self.spec.get("renews", ())
+        self._dead, missed = [], []
+        for name, needs in self.spec.get("needs", _NOTHING).items():
+            unmet = self.unmet(needs, engine.failing)
+            for need in unmet:
+                self._dead.append((name, self.echo_ends_us(need, engine.failing)))
+            for need in self.unmet(needs, before) if renews else ():
+                # A stream with no rate may have had nothing to say.
+                is_back = need not in unmet and engine.stream_rates.get(need[0], True)
+                lasted_us = engine.home.now + 1 - before[need[0]][0]
+                if is_back and lasted_us >= engine.program.amount(renews[0]):
+                    missed.append((name, self.echo_ends_us(need, before)))
+        if missed:
+            for entry in self.state().values():
+                entry[2] = self._without(missed, entry)
+            for name in renews[1:]:
+                speaker: Any = engine.program.stages[name]
+                if speaker.spec["op"] == "alarm":
+                    speaker.restate()
+                else:
+                    speaker.state().clear()
 
     def keeps(self, key: "Any", entry: "Entry") -> bool:
         return entry[2].get("active") is True
@@ -83,24 +129,30 @@ def _age(engine: "Engine", table: str, key: "str | None") -> "int | None":
     return None if _row(engine, table, key) is None else 0
 
 
-def _cast(engine: "Engine", device: "Any", value: "Any", declared: "list[str]") -> "Any":
-    stream, field, kind = declared
-    operators = engine.operators
-    if value is None:
-        return None
+def as_declared(value: "Any", kind: str) -> "Any":
+    """A clean value as one of a declared type, or None if it is not one."""
     if kind == "int" or kind == "float":
-        value = operators.number(value)
-        units = (_own(engine, device, "units", stream) or _NOTHING).get(field)
-        if value is not None and units:
-            value = checked(value * units[0] + units[1])
-            value = round(value) if value is not None and kind == "int" else value
-        if value is None or kind == "float":
-            return None if value is None else float(value)
-        return checked(int(value)) if value % 1 == 0 else operators.wrong()
+        value = spelled(value) if type(value) is str else value
+        value = value + 0.0 if hasattr(value, "e7") else value  # a board's `Degrees`
+        if type(value) not in TYPES["float"]:
+            return None
+        return float(value) if kind == "float" else None if value % 1 else checked(int(value))
     if kind == "text" and (type(value) is int or isinstance(value, float)):
         return text(value)
-    wanted = {"text": str, "bool": bool, "list": list, "record": dict}[kind]
-    return value if type(value) is wanted else operators.wrong()
+    return value if type(value) in TYPES[kind] else None
+
+
+def _cast(engine: "Engine", device: "Any", value: "Any", declared: "list[str]") -> "Any":
+    stream, field, kind = declared
+    known = _own(engine, device, "units", stream) if kind in ("int", "float") else None
+    units = known and known.get(field)
+    found = as_declared(value, "float" if units else kind)
+    if found is None:
+        return None if value is None else engine.operators.wrong()
+    if units:
+        found = checked(found * units[0] + units[1])
+        return found if found is None or kind == "float" else checked(round(found))
+    return found
 
 
 HELPERS: "dict[str, Any]" = {"own": _own, "row": _row, "age": _age, "cast": _cast}

@@ -5,7 +5,7 @@ from typing import Any
 from wellhead.edge.engine.expressions import Code
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.values import unmarked
-from wellhead.edge.engine.writer import Row
+from wellhead.edge.engine.writer import Row, Value
 
 
 class Filter(Stage):
@@ -45,6 +45,8 @@ class Output(Stage):
             shown = Row(writer, row.time, writer.temp(f"{writer.const(unmarked)}({row.record()})"))
         if "value" in self.spec:
             shown = Code(self, row).fields([["value", self.spec["value"]]], row.only([]))
+            if self.spec.get("again"):
+                shown.fields["event"] = Value(row.record())
         if self.engine.plan["outputs"][channel]["kind"] == "row":
             head = "'_rule':" + writer.const(self.piece.rule) + ",'ts':" + row.ts().code
             base = ",**" + writer.whole(shown.base) if shown.base else ""

@@ -22,13 +22,17 @@ def save(engine: "Engine", lane: "Lane", durable_only: bool, lent: bool) -> "Spe
             entries = stage.durable() if lasting else {}
         if entries and (lent or not stage.spec.get("lent")):
             state[name] = freeze(entries)
-    return {"format": FORMAT, "now": None if durable_only else lane.now, "state": state}
+    saved = {"format": FORMAT, "now": None if durable_only else lane.now, "state": state}
+    if lane.units and state:
+        saved["units"] = {name: lane.units[name] for name in state if name in lane.units}
+    return saved
 
 
 def restore(lane: "Lane", saved: "Spec") -> None:
     if saved.get("format") != FORMAT:
         raise PlanError(f"the saved state has format {saved.get('format')}, not {FORMAT}")
     lane.state = {name: thaw(entries) for name, entries in saved["state"].items()}
+    lane.units = saved.get("units")
     if saved["now"] is not None:
         lane.now = lane.done = saved["now"]
 

@@ -203,6 +203,19 @@ class Stage:
         if state and self.expires:
             self._plan_sweep()
 
+    def unmet(self, needs: "list[Any]", failing: "dict[str, Any]") -> "list[Any]":
+        """Those that fail, of what `protocol.needs` has listed and of its own rule."""
+        found = []
+        for need in needs + [["=" + self.piece.rule, -1]]:
+            how = failing.get(need[0])
+            if how and (how[1] is None or [name for name in need[2:] if name in how[1]]):
+                found.append(need)
+        return found
+
+    def echo_ends_us(self, need: "list[Any]", failing: "dict[str, Any]") -> int:
+        """From when an event tells of that failure, and no longer of the time before it."""
+        return NEVER if need[1] is None or need[1] < 0 else int(failing[need[0]][0] + need[1])
+
     def forget(self, device: str) -> None:
         self.forget_in(self.state(), device)
 

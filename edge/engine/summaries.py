@@ -2,15 +2,13 @@
 
 import math
 
-from wellhead.edge.engine.values import NEVER, checked, key_of, value_of
+from wellhead.edge.engine.values import checked, key_of, value_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
     from wellhead.edge.engine.stage import Stage
-
-_TALLIED = 10_000  # values that `top` counts exactly
 
 
 class Moments:
@@ -53,24 +51,16 @@ def _keep(stage: "Stage", values: "list[Any]", x: "Any") -> None:
 
 
 def _tally(stage: "Stage", counts: "dict[Any, Any]", x: "Any") -> None:
-    """Counts each value as [times, order of arrival]. When full, the rarer half goes."""
+    """Counts each value as [times, order of arrival]. Past the bound, only the key None is left."""
     key = key_of(x)
     if key in counts:
         counts[key][0] += 1
-        return
-    if len(counts) >= (
-        stage.capacity if stage.spec.get("exact") else min(stage.capacity, _TALLIED)
-    ):
-        ranked = _ranked(counts)
-        kept = sorted(ranked[: len(ranked) // 2], key=lambda pair: pair[1][1])
-        stage.drop(len(ranked) - len(kept), False)
+    elif len(counts) < stage.capacity and None not in counts:
+        counts[key] = [1, len(counts)]
+    else:
+        stage.drop(1, False)
         counts.clear()
-        for order, (old, count) in enumerate(kept):
-            counts[old] = [count[0], order]
-        # Only `top` is defined to be approximate, and only past its own limit.
-        if stage.spec.get("exact") or stage.capacity < _TALLIED:
-            counts[None] = [NEVER, -1]
-    counts[key] = [1, len(counts)]
+        counts[None] = [0, 0]
 
 
 def _tallied(stage: "Stage", values: "list[Any]") -> "dict[Any, Any]":
@@ -89,10 +79,6 @@ def partial(total: "Any") -> "Any":
     return None if type(total) is float and total - total else total
 
 
-def _ranked(counts: "dict[Any, Any]") -> "list[Any]":
-    return sorted(counts.items(), key=lambda pair: (-pair[1][0], pair[1][1]))
-
-
 def _is_number(value: "Any") -> bool:
     return type(value) is int or isinstance(value, float)
 
@@ -100,7 +86,8 @@ def _is_number(value: "Any") -> bool:
 def _top(counts: "dict[Any, Any]", k: "Any") -> "Any":
     if not counts or None in counts or not _is_number(k) or k < 0:
         return None
-    return [[value_of(key), count[0]] for key, count in _ranked(counts)[: int(k)]]
+    ranked = sorted(counts.items(), key=lambda pair: (-pair[1][0], pair[1][1]))
+    return [[value_of(key), count[0]] for key, count in ranked[: int(k)]]
 
 
 def _quantile(values: "list[Any]", q: "Any" = 0.5) -> "Any":

@@ -57,7 +57,7 @@ class Tracer:
         stages = piece["stages"]
         quick = "kernel" in piece or all(stage["op"] in ("output", "remember") for stage in stages)
         wanted = piece["rule"] in self.rules or (self.cheaply and not quick)
-        if not wanted or "from" not in piece or not stages:
+        if not wanted or not stages or piece.get("from", "#")[0] == "#":  # no stream of the policy
             return piece
         piece = dict(piece, stages=[])
         if not keeps_kernel:

@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 NEVER = 1 << 62
 _INT_START, _INT_END = -(1 << 63), 1 << 63
 _WIDEST = 1 << 64  # an unsigned id passes through, though no result of arithmetic is so large
+TYPES: "dict[str, Any]" = {  # whose values all fit a declared type
+    "int": (int,),
+    "float": (int, float),
+    "text": (str,),
+    "bool": (bool,),
+    "list": (list,),
+    "record": (dict,),
+}
 
 
 def clean(value: "Any") -> "Any":

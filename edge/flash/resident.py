@@ -9,11 +9,11 @@ nothing until a plan or a driver imports it.
 _WHOLE = "pager secure watchdog serial_usb serial_uart "
 _WHOLE += "drivers.gpio drivers.pulses drivers._shared_adc drivers._watched drivers.adc_timer"
 _RESIDENT = {
-    "edge.agent.actuators": "poll due_ms ask catch_up go_safe _allowed _write review obey",
+    "edge.agent.actuators": "poll due_ms ask catch_up go_safe _allowed _write review obey take",
     "edge.agent.clock": "run_to",
     "edge.agent.core": "poll changes messages wait_ms count _seal _run_rules _rules_wait_ms "
     "_cut_if_due _heartbeat_due_ms",
-    "edge.agent.grounds": "hear review _drop _find_down _is_blind",
+    "edge.agent.grounds": "hear ask_again review _drop _find_down _is_blind",
     "edge.agent.health": "judge saw spoils",
     "edge.agent.heap": "drop_pages",
     "edge.agent.keeper": "save_states",

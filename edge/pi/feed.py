@@ -118,6 +118,10 @@ class Run:
             self.sound, self.fault = sound, why
             self._feed.wake()
 
+    def explain_silence(self, why: str | None) -> None:
+        """For a source that runs, and knows why it has no reading."""
+        self._feed.silence = why or Driver.silence
+
     def count(self, name: str, amount: int = 1) -> None:
         self._feed.count(name, amount)
 

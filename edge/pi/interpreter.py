@@ -16,6 +16,8 @@ _HOST_ONLY = (
     "journal.py",
     "kinds.py",
     "lineage.py",
+    "graph.py",
+    "needs.py",
     "blocks.py",
 )
 

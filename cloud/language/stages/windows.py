@@ -80,7 +80,7 @@ def _window(check: Check) -> None:
     check.fields(node[-1], context)
     spec["totals"] = context.totals
     if "distinct" in repr(spec["fields"]):
-        spec["exact"] = True
+        spec["exact"] = True  # or an agent of release 0.1.0 would count only 10,000 values
     _state_bound(check)
     spacing = check.shape.spacing_us
     if spec["op"] == "period":

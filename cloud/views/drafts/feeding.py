@@ -46,7 +46,7 @@ def unfed(draft: Policy, inputs: Mapping[str, str]) -> list[str]:
 
 def trial_text(draft: Policy, inputs: Mapping[str, str]) -> str:
     """Fed rules read their stored rows, and every rule ends in an action, so that it is shown."""
-    text, private = draft.text, draft.has_private
+    text, private = draft.text, draft.private
     rules = [flow for flow in draft.flows.values() if flow.stream is None]
     for flow in reversed(rules):
         if flow.label in inputs:

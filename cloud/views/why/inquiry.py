@@ -88,7 +88,7 @@ class Inquiry:
         except ValidationError:
             self._trouble = str(answer.get("error", "its agent does not understand the question"))
             return
-        if self._deployment.policy and self._deployment.policy.has_private:
+        if self._deployment.policy and self._deployment.policy.private:
             for probe in report["probes"]:
                 probe["record"] = None
             report["lookups"] = {k: v and (v[0], None) for k, v in report["lookups"].items()}

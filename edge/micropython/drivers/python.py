@@ -32,6 +32,7 @@ class Sensor(Polled):
     def measure(self) -> "dict[str, Any] | None":
         reading = self._read()
         if reading is None:
+            self.silence = "its function gives None"  # one that hangs would stop the whole board
             return None
         record: dict[str, Any] = clean(reading if isinstance(reading, dict) else {"value": reading})
         record.pop("ts", None)

@@ -80,6 +80,7 @@ def _read(options: dict[str, Any], run: Run) -> None:
     try:
         for _ in run.beats() if options["rate"] else iter(run.running, False):
             reading = next(readings) if readings else function()
+            run.explain_silence("its function gives None" if reading is None else None)
             if reading is not None:
                 run.emit(reading if isinstance(reading, dict) else {"value": reading})
             elif not options["rate"]:  # with a rate, only a reading shows that the sensor works

@@ -78,6 +78,28 @@ def test_an_edit_elsewhere_keeps_a_window_and_a_wait():
     assert [(row["ts"], row.get("n")) for row in new.rows] == [(60_000, None), (61_000, 27)]
 
 
+def test_state_does_not_outlast_the_unit_that_it_was_made_in():
+    text = """stream s {v: float "UNIT", w: float "m/s"}
+    a = s |> map {x: v, y: w}
+    m = a |> window 2 {n: sum(x)} |> store
+    p = a |> map {n: prev(x)} |> store
+    q = a |> window 2 {n: sum(y)} |> store"""
+    before, after = (text.replace("UNIT", unit) for unit in ("degC", "degF"))
+    old, new = start(before), start(after)
+    feed(old, (0, {"v": 20, "w": 1}))
+    new.inherit(old)
+    feed(new, (1, {"v": 68, "w": 1}), (2, {"v": 70, "w": 1}))
+    assert [row["n"] for row in new.rows] == [None, 2, 138, 68]
+    resets = compile_policy(after).resets(compile_policy(before))
+    assert [line.partition(":")[0] for line in resets] == ["m", "p"]
+
+
+def test_a_top_of_many_values_is_exact():
+    engine = start("out = s |> window 24000 {x: top(v, 1)} |> store")
+    feed(engine, *[(t, {"v": -1 if t in (6000, 12000, 18000) else t}) for t in range(24_000)])
+    assert engine.rows[0]["x"] == [[-1, 3]]
+
+
 def test_a_param_resizes_a_window_with_its_state_kept():
     engine = start("param n = 4\nout = s |> window n every 1 {m: min(v)} |> store")
     feed(engine, *[(v, {"v": v}) for v in range(5)])

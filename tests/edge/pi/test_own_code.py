@@ -29,6 +29,9 @@ def odd():
     yield 5
     release.wait()
 
+def none():
+    return None
+
 def write(value):
     if value == 1 and not calls:
         calls.append(1)
@@ -74,6 +77,12 @@ def test_a_generator_may_yield_anything(site):
     site.start(stream(site, "odd"))
     assert site.records(2) == [{"value": None, "big": None, "text": "?"}, {"value": 5}]
     module(site)["release"].set()
+
+
+def test_a_function_that_gives_none_is_not_said_to_hang(site, monkeypatch):
+    monkeypatch.setattr("wellhead.edge.agent.health._SILENT_US", 100_000)
+    site.start(stream(site, "none", "rate = 50"))
+    site.until(lambda: site.fault() == "its function gives None")
 
 
 def test_a_flood_is_bounded_counted_and_reported_as_a_gap(site, monkeypatch):

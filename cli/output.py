@@ -8,28 +8,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NoReturn, TextIO
 
 from wellhead.cloud.connectors.spreadsheet import csv_line
+from wellhead.cloud.model.gap_reasons import gap_meaning
 
 Row = Mapping[str, Any]
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# The other reasons are in plain words already.
-_GAP_WORDS = {
-    "outbox": "the device's outbox was full",
-    "restart": "the agent was not running",
-    "damaged": "the device's saved state could not be read",
-    "sensor": "a sensor failed",
-    "overrun": "samples were not read in time",
-    "slow": "a rule could not keep up",
-    "bound": "a rule reached a limit, and dropped keys or events",
-    "failed": "a policy failed on the device",
-    "missing": "the aggregator lacks results that the device had delivered",
-    "state lost": "the device lost its saved state",
-    "late": "events came too late",
-    "clock": "the device's clock was ahead, so these times are estimates",
-    "policy stopped": "the policy failed at the aggregator",
-    "unknown plan": "the results were of a version that the aggregator does not know",
-}
 
 
 def fail(message: object) -> NoReturn:
@@ -49,7 +33,7 @@ def print_json(value: object) -> None:
 
 def print_gap(gap: Row) -> None:
     end = "now" if gap["open"] else time_text(gap["to"])
-    why = _GAP_WORDS.get(gap["reason"]) or str(gap["reason"])
+    why = gap_meaning(gap["reason"])
     why += f": {gap['detail']}" if gap["detail"] else ""
     if lost := gap.get("results"):
         why += f"; {lost:,} result{'s' * (lost != 1)} lost"

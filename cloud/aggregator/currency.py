@@ -6,7 +6,8 @@ from wellhead.cloud.aggregator.alarms import alarm_id
 from wellhead.cloud.aggregator.desired import presence
 from wellhead.cloud.control.devices import Device
 from wellhead.cloud.language.expressions import latest_id
-from wellhead.cloud.model.rows import Record
+from wellhead.cloud.model.pacing import Steps
+from wellhead.cloud.model.rows import Event, Record
 from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.cloud.runtime.lineage import Lineage, Lineages
 from wellhead.cloud.runtime.queries import Evaluate, evaluator
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 # A key of a lookup that is made of these can be worked out again from a row.
 _PLAIN = ("const", "field", "tag", "param", "table", "of")
 _DEPTH = 4  # of lookups of other devices' lookups
-_LAG_US = 15_000_000
 _GONE = "rule gone: the policy has no such rule now"
+_REKEYED = "rule gone: the rule has another key now"
 
 
 class Currency:
@@ -59,6 +60,23 @@ class Currency:
                     f"{MISSING}: the device has yet to confirm it" if is_unsure else None
                 )
         return self._of_row(runtime, lineages, "=" + rule, lineages.of_rule[rule], t, record)
+
+    def doubts(
+        self, policy: str, rule: str, events: list[Event]
+    ) -> Steps[tuple[Event, str | None]]:
+        """For all of a rule's latest rows, among which may be those of a key that it once had."""
+        deployment = self._state.deployments.get(policy)
+        info = deployment.policy.rules.get(rule) if deployment and deployment.policy else None
+        key = info.stored_key if info and info.stored else None
+        keys: list[str] = []
+        newest: dict[str, int] = {}
+        for t, record in events:
+            keys.append(found := repr([record.get(field) for field in key or ()]))
+            newest[found] = max(t, newest.get(found, t))
+            yield None
+        for found, (t, record) in zip(keys, events, strict=True):
+            is_rekeyed = key is not None and (t < newest[found] or not record.keys() >= set(key))
+            yield (t, record), _REKEYED if is_rekeyed else self.doubt(policy, rule, t, record)
 
     def of_flow(self, runtime: PolicyRuntime, flow: str, t: int, record: Record) -> str | None:
         """The same for the latest event of a stream or a rule, as a query reads it."""
@@ -123,35 +141,29 @@ class Currency:
             return f"{MISSING}: no frame has come since the restore"
         if device.taken and aggregator.downlink.last_seen(name).boot not in device.taken:
             return f"behind: {name} has started again, and its first frame has yet to come"
-        if self._is_held_up(device):
-            return f"behind: the frames of {name} are not getting through"
         dropped_us = standing.dropped_us
         is_retold = lineage.has_alarm or lineage.is_told_here
         if dropped_us is not None and t < dropped_us and not is_retold:
             return f"{MISSING}: later results were dropped from the device's outbox"
         return None
 
-    def _is_held_up(self, device: Device) -> bool:
-        """The fault that says so waits for another heartbeat, which may never come."""
-        last_seen = self._aggregator.downlink.last_seen(device.name)
-        if device.progress_us is None or not (last_seen.heartbeat or {}).get("backlog"):
-            return False
-        return self._state.now_us - device.progress_us > max(last_seen.patience_ms * 1000, _LAG_US)
-
     def _of_gates(
         self, runtime: PolicyRuntime, lineage: Lineage, device: str, t: int
     ) -> str | None:
-        closed = {
-            gate.id for gate in runtime.newest.program.deciders if not gate.activation(device)
-        }
+        opened_ms = {gate.id: gate.activation(device) for gate in runtime.newest.program.deciders}
+        closed = {gate for gate, at_ms in opened_ms.items() if not at_ms}
         policy, last_closed = runtime.policy.name, {}
         if device in self._state.devices:
             standing = self._state.standings.of(device)
             closed, last_closed = closed | standing.closed_gates(policy), standing.last_closed
         if not closed.isdisjoint(lineage.gates):
             return "not running: its `while` does not hold"
-        if any(t <= last_closed.get(f"{policy}.{gate}", -NEVER) for gate in lineage.gates):
-            return "not running: its `while` has ended since this row"
+        for gate in (runtime.policy.device_plan or {}).get("gates", ()):
+            opened_ms.pop(gate["id"], None)  # the device tells of these, by its own clock
+        for name in lineage.gates:
+            is_older = name in opened_ms and t < 1000 * opened_ms[name]
+            if is_older or t <= last_closed.get(f"{policy}.{name}", -NEVER):
+                return "not running: its `while` has ended since this row"
         return None
 
     def _of_fleet(self, runtime: PolicyRuntime, lineage: Lineage, t: int) -> str | None:

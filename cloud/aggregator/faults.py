@@ -12,8 +12,9 @@ from wellhead.cloud.runtime.sources import BEHIND, DISK, SENSOR, Fault
 from wellhead.protocol.reader import Frame
 
 _MAX_DETAIL_CHARS = 200
-_LAG_HEARTBEATS = 2
-_LEAST_LAG_MS = 10_000  # after an outage a device waits up to 8 s before it sends a frame again
+# After an outage a device waits up to 8 s before it sends a frame again.
+_LEAST_LAG_MS = 15_000
+_HELD_UP = "its frames are not getting through"
 
 
 class FaultWatch:
@@ -23,6 +24,7 @@ class FaultWatch:
         self._pending = pending
         self._standings = pending.state.standings
         self._downlink = downlink
+        self._holding: set[str] = set()  # devices that have a backlog, and are not yet behind
 
     def heartbeat(self, device: Device, heartbeat: dict[str, Any], now: Moment) -> None:
         session, known = (
@@ -31,8 +33,10 @@ class FaultWatch:
         )
         self._note_gates(device.name, heartbeat, now)
         reported = list(_reported(heartbeat, now.us))
-        if self._is_behind(device, heartbeat, now):
-            reported.append(Fault(BEHIND, "its frames are not getting through", now.us))
+        if self._is_behind(device.name, now):
+            reported.append(Fault(BEHIND, _HELD_UP, now.us))
+        elif heartbeat.get("backlog"):
+            self._holding.add(device.name)
         # A device that has started again has forgotten a fault, which is not to have mended it.
         awaited = [name for name, stream in heartbeat["streams"].items() if stream.get("awaited")]
         reported += [fault for fault in known if fault.scope.stream in awaited]
@@ -47,15 +51,27 @@ class FaultWatch:
             if mended:
                 self._downlink.send(device.name, "flush", now, until=now.us)
 
+    def tick(self, now: Moment) -> None:
+        """The next heartbeat of a device that is falling behind may never come."""
+        for name in sorted(name for name in self._holding if self._is_behind(name, now)):
+            self._holding.remove(name)
+            known = self._standings.of(name).faults
+            if all(fault.cause != BEHIND for fault in known):
+                self._pending.record("faults", now, name, [*known, Fault(BEHIND, _HELD_UP, now.us)])
+        self._holding = {name for name in self._holding if name in self._downlink.sessions}
+
     def frame_taken(self, device: Device, frame: Frame, now: Moment) -> None:
+        session = self._downlink.sessions[device.name]
+        lag_ms = max(now.us - frame.progress_us, 0) // 1000 if frame.backlog else 0
+        session.timely_ms = max(session.timely_ms, now.steady_ms - lag_ms)
+        if not frame.backlog:
+            self._holding.discard(device.name)
         if not (known := self._standings.of(device.name).faults):
             return
-        session = self._downlink.sessions[device.name]
         over = []
         if frame.progress_us >= session.mended_us:
             over, session.mended = session.mended, []
         if not frame.backlog:
-            session.lagging_ms = None
             over.append((BEHIND, Scope()))
         if (left := [fault for fault in known if _identity(fault) not in over]) != known:
             self._pending.record("faults", now, device.name, left)
@@ -67,16 +83,12 @@ class FaultWatch:
             if closed != known.get(policy, {}):
                 self._pending.record("closed", now, name, policy, closed)
 
-    def _is_behind(self, device: Device, heartbeat: dict[str, Any], now: Moment) -> bool:
-        """Not at once: a device that has just come back, or a step of the clock, looks the same."""
-        session, every_ms = self._downlink.sessions[device.name], max(heartbeat["every"], 1000)
-        lag_us = 0 if device.progress_us is None else now.us - device.progress_us
-        allowed_us = max(_LAG_HEARTBEATS * every_ms, _LEAST_LAG_MS) * 1000
-        if not heartbeat.get("backlog") or lag_us <= allowed_us:
-            session.lagging_ms = None
-        elif session.lagging_ms is None:
-            session.lagging_ms = now.steady_ms
-        return session.lagging_ms is not None and now.steady_ms - session.lagging_ms >= every_ms
+    def _is_behind(self, name: str, now: Moment) -> bool:
+        """By the steady clock, which no step misleads. One that has just come back gets time."""
+        session, seen = self._downlink.sessions.get(name), self._downlink.last_seen(name)
+        if not (session and seen.heartbeat and seen.heartbeat.get("backlog")):
+            return False
+        return now.steady_ms - session.timely_ms > max(seen.patience_ms, _LEAST_LAG_MS)
 
 
 def _identity(fault: Fault) -> tuple[str, Scope]:

@@ -9,6 +9,7 @@ from wellhead.cloud.control.devices import Device
 from wellhead.cloud.model.rows import Gap
 from wellhead.cloud.runtime.lineage import Scope
 from wellhead.cloud.runtime.version import AHEAD_US
+from wellhead.cloud.runtime.waits import Break
 from wellhead.protocol import reader
 from wellhead.protocol.reader import Frame, read_frame
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 MAX_OPEN = 256  # for one device
 STATE_LOST, CLOCK = "state lost", "clock"
 _OF_FAULTS = ("sensor", "slow", "failed")
+_UNBROKEN_US = 5_000_000  # a shorter restart, as for an update, drops no wait on a device either
 _OF_FRAMES = ("outbox", "missing")  # the lost frames may have been the first of a policy
 
 Hit = dict[str, list[str]]
@@ -58,6 +60,20 @@ class Losses:
         for part in frame.parts if standing.awaited else ():
             standing.awaited.pop(part.policy, None)
         return frame
+
+    def breaks(self, device: Device, frame: Frame) -> list[Break]:
+        """The failures that go on, and those whose end this frame tells."""
+        lasting = self._state.standings.of(device.name).open
+        if not (lasting or frame.gaps):
+            return []
+        found = [Break(each.scope, each.from_us) for each in lasting if each.reason in _OF_FAULTS]
+        for gap in frame.gaps:
+            from_us = self._since_us(device) if gap.from_us is None else gap.from_us
+            was_off = gap.reason == "restart" and gap.to_us - from_us > _UNBROKEN_US
+            if was_off or (gap.reason in _OF_FAULTS and gap.detail and not gap.is_open):
+                scope = Scope(gap.stream, gap.fields, gap.policy, gap.rules)
+                found.append(Break(scope, from_us + was_off, gap.to_us))
+        return found
 
     def lose(self, device: Device, gap: Gap) -> None:
         """Results that came, and could not be used."""

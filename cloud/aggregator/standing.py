@@ -17,7 +17,6 @@ from wellhead.edge.engine.values import NEVER
 if TYPE_CHECKING:
     from wellhead.cloud.aggregator.state import State
 
-MAX_FORMER = 10_000
 _MAX_ENDED = 64
 _JUST_ENDED, _SETTLED = -1, NEVER - 1
 _FORMER_BOOTS = 4  # an outbox drains in order, so only the last can have frames with no ack
@@ -166,8 +165,6 @@ class Standings:
         if device.taken:
             taken = dict(list(device.taken.items())[-_FORMER_BOOTS:])
             self._former[device.name] = [taken, device.progress_us]
-        if len(self._former) > MAX_FORMER:
-            del self._former[next(iter(self._former))]
 
     def enroll(self, device: Device) -> None:
         device.taken, device.progress_us = self._former.pop(device.name, ({}, None))

@@ -26,6 +26,7 @@ from wellhead.cloud.model.rows import Change, Event, Gap, Outcome, Record
 from wellhead.cloud.model.shards import ALL, show_shards
 from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.cloud.runtime.lineage import Scope
+from wellhead.cloud.runtime.waits import Break
 from wellhead.protocol.reader import Frame, Part, read_frame
 from wellhead.protocol.topics import shard
 
@@ -284,11 +285,12 @@ class State:
         """The log holds only `message`; a live caller has unpacked it already."""
         device = self.devices[name]
         frame = self.losses.take(device, message, frame or read_frame(message))
+        breaks = self.losses.breaks(device, frame)
         remember(device.taken, frame.origin, frame.seq)
         device.progress_us = frame.progress_us
         self.counters["frames"] += 1
         for part in frame.parts:
-            reason = self._deliver(name, part, frame.progress_us)
+            reason = self._deliver(name, part, frame.progress_us, breaks)
             if reason and part.results:
                 times = [result[1] for result in part.results]
                 self.losses.lose(
@@ -296,14 +298,16 @@ class State:
                 )
         self.standings.settle(name, frame.progress_us)
 
-    def _deliver(self, name: str, part: Part, progress_us: int) -> str | None:
+    def _deliver(self, name: str, part: Part, progress_us: int, breaks: list[Break]) -> str | None:
         """Returns the reason, if the results could not be used."""
         deployment = self.deployments.get(part.policy)
         if deployment is None or part.digest not in deployment.versions:
             return "unknown plan"
         whole = deployment.store_series
         deployment.use(
-            lambda runtime: runtime.frame(name, part.digest, part.results, progress_us, whole)
+            lambda runtime: runtime.frame(
+                name, part.digest, part.results, progress_us, whole, breaks
+            )
         )
         return "policy stopped" if deployment.runtime is None else None
 

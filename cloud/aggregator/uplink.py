@@ -84,6 +84,7 @@ class Uplink:
             return
         self._look_at_ms = now_ms + len(self._offline_at_ms) // _DEVICES_A_MS
         self._downlink.twins.forget_old(now.steady_ms)
+        self._faults.tick(now)
         for name in [name for name, at in self._offline_at_ms.items() if at <= now_ms]:
             self.forget(name)
             self._set_presence(self._state.devices[name], False, False, now)
@@ -136,6 +137,7 @@ class Uplink:
             return tick == newest and session is not None
         if session is None or boot != last_seen.boot:
             session = self._downlink.sessions[name] = Session(key, now.steady_ms)
+            session.timely_ms = now.steady_ms
             self._set_presence(device, True, False, now)
         remember(last_seen.ticks, boot, tick)
         self._downlink.wrong_keys.discard(name)

@@ -24,7 +24,7 @@ def metric_routes(context: Context) -> APIRouter:
     async def metrics(values: bool = True) -> Response:
         """In Prometheus's text format. `values=false` leaves out the rules' latest numbers."""
         stored = [
-            (deployment.name, name, rule.key)
+            (deployment.name, name, rule.stored_key)
             for deployment in aggregator.state.running()
             for name, rule in (deployment.policy.rules if deployment.policy else {}).items()
             if rule.stored and values
@@ -33,9 +33,9 @@ def metric_routes(context: Context) -> APIRouter:
         stale: Counter[tuple[str, str, str]] = Counter()
         for policy, rule, key in stored:
             events = await asyncio.to_thread(context.history.local.latest, policy, rule, key)
-            currency = Currency(aggregator)
-            async for event in context.pacer.each(events):
-                if why := currency.doubt(policy, rule, *event):
+            doubts = Currency(aggregator).doubts(policy, rule, events)
+            async for event, why in context.pacer.each(doubts):
+                if why:
                     stale[policy, rule, cause_of(why)] += 1
                 else:
                     latest.append((policy, rule, key, event))

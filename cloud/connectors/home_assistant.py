@@ -44,7 +44,7 @@ class Discovery:
         entities = self.left_out = 0
         for each in newest:
             t, record = each.event
-            key = {name: record.get(name) for name in each.policy.rules[each.rule].key}
+            key = {name: record.get(name) for name in each.policy.rules[each.rule].stored_key}
             fields = {name: value for name, value in record.items() if name not in key}
             if entities + len(fields) > MAX_ENTITIES:
                 self.left_out += len(fields)

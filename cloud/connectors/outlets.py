@@ -136,9 +136,7 @@ class Outlets:
                 if not info.stored:
                     continue
                 latest = self._history.local.latest
-                events = await asyncio.to_thread(latest, policy.name, rule, info.key)
-                doubt = Currency(aggregator).doubt
-                found += await self._pacer.all(
-                    Newest(policy, rule, e, doubt(policy.name, rule, *e)) for e in events
-                )
+                events = await asyncio.to_thread(latest, policy.name, rule, info.stored_key)
+                doubts = Currency(aggregator).doubts(policy.name, rule, events)
+                found += [Newest(policy, rule, *pair) async for pair in self._pacer.each(doubts)]
         return found

@@ -130,7 +130,7 @@ class Session:
     unsendable: dict[str, str] = field(default_factory=dict)  # policy -> why its plan stays here
     mended: list[Any] = field(default_factory=list)  # faults that its heartbeats no longer report
     mended_us: int = 0  # since when
-    lagging_ms: int | None = None  # since when its progress has been old
+    timely_ms: int = 0  # up to when its frames have come, or when the session began
     restating: dict[str, int] = field(default_factory=dict)  # policy -> the question's id
 
 

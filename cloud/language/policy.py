@@ -26,6 +26,7 @@ class RuleInfo:
     key: list[str]
     stored: bool
     alarm: bool
+    stored_key: list[str]  # where it stores its rows, since a `by` may follow
 
 
 class Policy:
@@ -75,6 +76,7 @@ class Policy:
                 key=list(flow.shape.key),
                 stored=any(step.stores for step in flow.steps),
                 alarm=any(step.kind.alarms == "raises" for step in flow.steps),
+                stored_key=next((list(step.before.key) for step in flow.steps if step.stores), []),
             )
             for flow in checked.flows.values()
             if flow.stream is None

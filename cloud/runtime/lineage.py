@@ -95,6 +95,7 @@ class Lineages:
     def __init__(self, policy: Policy) -> None:
         self.of_flow: dict[str, Lineage] = {}  # as lookups see it
         self.of_rule: dict[str, Lineage] = {}  # where it stores its rows, else at its end
+        self.of_alarm: dict[str, Lineage] = {}  # by its state's id
         self._of_gate: dict[str, Lineage] = {}  # the condition of each `while`
         self.flows = policy.flows
         self.memos = {latest_id(flow): name for name, flow in self.flows.items()}
@@ -164,7 +165,9 @@ class Lineages:
             found = replace(found, gates=found.gates | {flow.gate.step.spec["id"]})
         for step in flow.steps:
             found = self._through(found, step, flow)
-            if step.stores:
+            if step.op == "alarm":
+                self.of_alarm[step.spec["id"]] = found
+            elif step.stores:
                 self.of_rule.setdefault(flow.label, found)
         self.of_flow[flow.name] = found
         self.of_rule.setdefault(flow.label, found)

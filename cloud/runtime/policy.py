@@ -14,6 +14,7 @@ from wellhead.cloud.runtime.shuffle import Shuffled
 from wellhead.cloud.runtime.snapshots import restore_policy, save_policy
 from wellhead.cloud.runtime.sources import Fault, Sources
 from wellhead.cloud.runtime.version import Record, Result, SeriesSink, Sink, VersionRuntime
+from wellhead.cloud.runtime.waits import Break, drop_waits
 from wellhead.cloud.runtime.watermark import Watermark
 from wellhead.edge.engine import tracing
 from wellhead.edge.engine.core import Lane
@@ -330,6 +331,7 @@ class PolicyRuntime:
         results: Iterable[Result],
         progress_us: int,
         whole: SeriesSink | None = None,
+        breaks: Sequence[Break] = (),
     ) -> None:
         """`whole` is offered a series that goes straight to an action, in place of the sink."""
         engine = self.versions.get(digest)
@@ -337,7 +339,11 @@ class PolicyRuntime:
             self.newest.count("of_unknown_version", len(list(results)))
             return
         self._move_lane(device, engine)
+        if breaks:
+            drop_waits(engine, device, breaks)
         engine.take(device, results, progress_us, whole)
+        if breaks:  # and those that this frame began
+            drop_waits(engine, device, breaks)
         if self.newest.gathers and device in self.sources.selected and device not in self.offline:
             self.watermark.expect(device, progress_us)
         self._release()

@@ -8,12 +8,11 @@ from typing_extensions import TypedDict
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.currency import Currency, marks
 from wellhead.cloud.model.errors import RefusedError, UnknownNameError
+from wellhead.cloud.model.gap_reasons import gap_meaning
 from wellhead.cloud.model.pacing import Steps
 from wellhead.cloud.model.rows import Event, Gap
 from wellhead.cloud.views.policies import stored_rules
 from wellhead.protocol.rows import row
-
-_REKEYED = "rule gone: the rule has another key now"
 
 GapView = TypedDict(
     "GapView",
@@ -26,6 +25,7 @@ GapView = TypedDict(
         "open": bool,
         "results": int | None,
         "reason": str,
+        "meaning": str,
         "detail": str | None,
     },
 )
@@ -34,22 +34,8 @@ GapView = TypedDict(
 def latest_rows(
     aggregator: Aggregator, policy: str, rule: str, events: list[Event]
 ) -> Steps[dict[str, Any]]:
-    """All of a rule's latest rows, among which may be those of a key that it once had."""
-    deployment = aggregator.state.deployments.get(policy)
-    plan = deployment.policy.aggregator_plan if deployment and deployment.policy else {}
-    stores = (each for each in plan.get("outputs", ()) if each["kind"] == "store")
-    key = next((each["key"] for each in stores if each["rule"] == rule), None)
-    keys: list[str] = []
-    newest: dict[str, int] = {}
-    for t, record in events:
-        keys.append(found := repr([record.get(field) for field in key or ()]))
-        newest[found] = max(t, newest.get(found, t))
-        yield None
-    currency = Currency(aggregator)
-    for found, (t, record) in zip(keys, events, strict=True):
-        is_rekeyed = key is not None and (t < newest[found] or not record.keys() >= set(key))
-        why = _REKEYED if is_rekeyed else currency.doubt(policy, rule, t, record)
-        yield {"_rule": rule, **row(t, record), "_stale": False, **marks(why)}
+    for step in Currency(aggregator).doubts(policy, rule, events):
+        yield step and {"_rule": rule, **row(*step[0]), "_stale": False, **marks(step[1])}
 
 
 def gap_view(found: Gap, now_us: int) -> GapView:
@@ -62,6 +48,7 @@ def gap_view(found: Gap, now_us: int) -> GapView:
         "open": found.is_open,
         "results": found.results,
         "reason": found.reason,
+        "meaning": gap_meaning(found.reason),
         "detail": found.detail,
     }
 

@@ -76,6 +76,30 @@ def test_an_output_behind_a_gate_on_a_sampled_signal_fits_the_stack(site):
     assert "out of stack" not in pico.console and pico.peak_stack_bytes <= NEEDED_STACK_BYTES
 
 
+INTERLOCK = """
+stream s
+calm = s |> window 500ms {v: max(value)}
+while (calm.v ?? 0) < 50 {
+  hot = wave at 10Hz |> alarm when value > 0.5 and s.value < 50 for 300ms |> store
+    |> actuate lamp = active and s.value < 20
+}
+"""
+
+
+def test_an_interlock_that_changes_dies_and_returns_fits_the_stack(site):
+    pico = online(site)
+    pico.adc_level(26, 0.9)
+    site.push("p", INTERLOCK)
+    for value, is_lit in (10, True), (30, False), (10, True), (None, False), (10, True):
+        for _ in range(6):
+            if value is not None:
+                pico.uart[0].write(json.dumps(["s", {"value": value}]).encode() + b"\n")
+            site.run(400)
+        assert pico.level(15) == is_lit
+    print(f"\npeak stack {pico.peak_stack_bytes} B")
+    assert "out of stack" not in pico.console and pico.peak_stack_bytes <= NEEDED_STACK_BYTES
+
+
 @pytest.mark.timeout(1200)
 def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site, monkeypatch):
     # Full queues of some would not fit this board, which would refuse them. The cases are short.

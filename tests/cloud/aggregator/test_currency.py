@@ -167,6 +167,29 @@ def test_a_rule_whose_while_has_ended_is_not_current(site, device):
     assert site.doubts("r") == [None]
     site.post("go", device="a", on=False)
     assert site.doubts("r")[0].startswith("not running")
+    site.post("go", device="a", on=True)
+    assert site.doubts("r") == ["not running: its `while` has ended since this row"]
+    site.post("n", device="a", value=2)
+    site.wait(100)
+    assert site.doubts("r") == [None]
+
+
+def test_every_view_finds_a_device_behind_at_one_moment_and_with_no_more_heartbeats(site, device):
+    site.run("r = s |> store")
+    device.frame(1)
+    site.wait(9000)
+    device.heartbeat(backlog=2)
+    for ms, is_behind in (5900, False), (200, True):
+        site.wait(ms)
+        said = bool(site.doubts("r")[0]), "backlog" in site.health("a"), site.view("a")["stale"]
+        assert said == (is_behind,) * 3
+
+
+def test_a_by_after_the_store_is_not_the_key_of_its_rows(site, device):
+    site.run("r = s |> store |> by value")
+    device.frame(1)
+    assert site.doubts("r") == [None]
+    assert site.aggregator.state.deployments["p"].policy.rules["r"].stored_key == ["device"]
 
 
 def test_a_group_whose_devices_have_died_is_not_current(site):

@@ -334,3 +334,17 @@ def test_a_heartbeat_does_not_keep_rows_current_whose_successors_are_held_up(pla
     plant.broker.route = lambda sent: ()
     plant.run(7000)
     assert plant.doubt("raw").startswith("behind")
+
+
+@pytest.mark.parametrize("reading", ["raise", None])
+def test_a_wait_at_the_aggregator_counts_no_time_without_readings(plant, reading):
+    here = 'temp |> filter hour(ts, "UTC") >= 0'
+    text = f"hot = {here} and value > 0 |> alarm when value > 60 for 4s |> store\n"
+    plant.aggregator.push("p", text + "other = flow |> store", {}, "ana", plant.now)
+    plant.read(10, 1000)
+    plant.read(99, 1000)
+    plant.read(reading, 4500)
+    plant.read(99, 3000)
+    assert plant.alarm()[0] is False
+    plant.run(2500)
+    assert plant.alarm()[0] is True

@@ -98,7 +98,7 @@ function History({ route, policy, rule, device, spanMs, children }) {
       html`
         <p class="note warn">
           Results ${gaps.some((gap) => gap.open) ? "are being lost" : "were lost in this time"}:${" "}
-          ${format.count(gaps.length, "gap")}, on ${some("device")} (${some("reason")}).
+          ${format.count(gaps.length, "gap")}, on ${some("device")} (${some("meaning")}).
         </p>
       `
     }

@@ -166,7 +166,7 @@ function Gaps({ device }) {
                   ${format.time(gap.from)}, for ${format.duration(gap.to - gap.from)}
                   ${gap.open && " so far"}
                   <p class="muted small">
-                    ${[gap.policy ?? Object.keys(gap.policies ?? {}).join(", "), gap.reason, gap.detail, gap.results && format.count(gap.results, "result")].filter(Boolean).join(" · ")}
+                    ${[gap.policy ?? Object.keys(gap.policies ?? {}).join(", "), gap.meaning, gap.detail, gap.results && format.count(gap.results, "result")].filter(Boolean).join(" · ")}
                   </p>
                 </div>
               </li>

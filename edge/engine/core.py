@@ -112,7 +112,9 @@ class Engine:
     def furnish(self, lane: Lane) -> None:
         """Gives a lane the entries and timers of this program's stages, keeping what it has."""
         state, lane.state, lane.timers, lane.armed = lane.state, {}, [], {}
-        self.lane, before, lane.units = lane, lane.units, self.plan.get("units")
+        self.lane, before = lane, lane.units
+        # A plan of release 0.1.0 does not say. A lowered one leaves out an empty map.
+        lane.units = self.plan.get("units", {} if self.program.lowered else None)
         for name, stage in self.program.stages.items():
             if stage.piece.spec.get("lane") == lane.kind:
                 is_kept = None in (before, lane.units) or before.get(name) == lane.units.get(name)

@@ -74,6 +74,7 @@ class _Plan:
     def write(self) -> Spec:
         plan = self._engine.plan
         pieces = [self._piece(piece) for piece in self._pieces]
+        plan = {key: part for key, part in plan.items() if part or key != "units"}
         return plan | {
             "format": LOWERED,
             "words": memory_bytes(plan, 1),

@@ -34,6 +34,7 @@ _RESIDENT = {
     "edge.engine.integers": "accepts horizon run_alone measure _scan _totals",
     "edge.engine.kernels": "run picks horizon absorb passed add _kernel _run_slice",
     "edge.engine.loading": "load",
+    "edge.engine.lookups": "latest",
     "edge.engine.operators": "number less",
     "edge.engine.signals": "horizon absorb _push",
     "edge.engine.stage": "entry wake ring key_of",

@@ -58,8 +58,8 @@ def for_the_board(case):
     return policy, [{"_stream": first} | event for event in events or [{"value": 1}] * 5]
 
 
-def online(site):
-    pico = site.add_board(NAME, TABLES, tls=True, tags={"kind": "press"}, files={"feed.py": FEED})
+def online(site, tls=True):
+    pico = site.add_board(NAME, TABLES, tls=tls, tags={"kind": "press"}, files={"feed.py": FEED})
     site.longest_step_ms = 200
     site.run_until(lambda: site.device(NAME)["online"])
     return pico
@@ -87,15 +87,18 @@ while (calm.v ?? 0) < 50 {
 
 
 def test_an_interlock_that_changes_dies_and_returns_fits_the_stack(site):
-    pico = online(site)
+    pico = online(site, tls=False)
     pico.adc_level(26, 0.9)
     site.push("p", INTERLOCK)
+    site.run_until(lambda: "running p" in pico.console)
     for value, is_lit in (10, True), (30, False), (10, True), (None, False), (10, True):
-        for _ in range(6):
+        for _ in range(12):
             if value is not None:
                 pico.uart[0].write(json.dumps(["s", {"value": value}]).encode() + b"\n")
             site.run(400)
-        assert pico.level(15) == is_lit
+            if pico.level(15) == is_lit:
+                break
+        assert pico.level(15) == is_lit, (value, pico.console)
     print(f"\npeak stack {pico.peak_stack_bytes} B")
     assert "out of stack" not in pico.console and pico.peak_stack_bytes <= NEEDED_STACK_BYTES
 

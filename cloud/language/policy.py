@@ -16,8 +16,8 @@ from wellhead.cloud.language.plans import write_plans
 from wellhead.cloud.language.plugins import Plugins
 from wellhead.cloud.language.privacy import check_privacy
 from wellhead.cloud.language.scope import Scope
-from wellhead.cloud.language.traffic import needs, sent_streams, source_fields
 from wellhead.cloud.language.stage_units import stage_units
+from wellhead.cloud.language.traffic import needs, sent_streams, source_fields
 from wellhead.protocol.graph import items
 
 

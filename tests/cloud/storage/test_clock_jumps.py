@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.cloud.storage.shipped import TREND, Shipped, event, outcome
+from tests.cloud.storage.shipped import Shipped, event, outcome
 from wellhead.cloud.model.moment import Jump, surely_ago
 from wellhead.cloud.storage.history import History
 from wellhead.cloud.storage.store import SqliteStore

@@ -50,6 +50,7 @@ _IDLE_CHECKPOINT_MS = 60_000
 _CHECKPOINT_BYTES_A_MS = 200  # a large state is saved less often
 _CHECKPOINT_LOG_BYTES = 32 << 20
 _STALL_MS = 1000
+_QUIET_US = 20_000_000
 
 CHECKPOINT_FORMAT = 1
 
@@ -113,7 +114,9 @@ class Aggregator:
                 self.reconcile_all(now)
         if not self._pending.full:
             self.handover.tick(now)
-        if not self._pending.full and any(self.state.running()):
+        # With no policy too, now and then: else the log could not tell quiet from a jump.
+        is_due = any(self.state.running()) or abs(now.us - self.state.now_us) > _QUIET_US
+        if is_due and not self._pending.full:
             self._pending.record("tick", now, paused or bool(self.state.moves.held))
         if not self._pending.full and self.state.flink_export.is_due(now.us):
             self._pending.record("segment", now, sorted(self.state.shards))

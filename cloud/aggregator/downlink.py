@@ -20,6 +20,7 @@ class Downlink:
         self.twins = Twins()
         self.wrong_keys: set[str] = set()  # devices that have signed badly since they were heard
         self.messages: list[Message] = []
+        self.witness: Callable[[str, int], bool] = lambda device, its_us: False  # the clock's
         self.on_answer: Callable[[str, dict[str, Any]], None] = lambda device, message: None
 
     def last_seen(self, device: str) -> LastSeen:

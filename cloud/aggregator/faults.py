@@ -69,6 +69,7 @@ class FaultWatch:
         if not (known := self._standings.of(device.name).faults):
             return
         over = []
+        session.mended_us = min(session.mended_us, now.us)  # the clock may have jumped back
         if frame.progress_us >= session.mended_us:
             over, session.mended = session.mended, []
         if not frame.backlog:

@@ -1,5 +1,6 @@
 """A device's gaps: what it lost, from when until when, and for which rules of which policies."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from wellhead.cloud.aggregator.state import State
 
 MAX_OPEN = 256  # for one device
+_SLACK_US = 2_000_000  # between a device's clock and the one that it follows
 STATE_LOST, CLOCK = "state lost", "clock"
 _OF_FAULTS = ("sensor", "slow", "failed")
 _UNBROKEN_US = 5_000_000  # a shorter restart, as for an update, drops no wait on a device either
@@ -94,6 +96,16 @@ class Losses:
             for policy in list(found.stored):
                 self._end(found, policy, self._since_us(device))
 
+    def set_back(self, device: Device, moved: Callable[[int], int]) -> None:
+        """The aggregator's clock has been. A gap that is open cannot begin in the future."""
+        standing = self._state.standings.of(device.name)
+        standing.shift_us, standing.late = 0, {}
+        for found in standing.open:
+            for policy, gap in list(found.stored.items()):
+                if (from_us := moved(gap.from_t)) != gap.from_t:
+                    found.stored[policy] = gap._replace(from_t=from_us, to_t=from_us)
+                    self._state.outcome.gaps.append(found.stored[policy])
+
     def _since_us(self, device: Device) -> int:
         since_us = device.enrolled_us if device.progress_us is None else device.progress_us
         return since_us if since_us <= self._state.now_us + AHEAD_US else self._state.now_us
@@ -113,12 +125,27 @@ class Losses:
             for found in [each for each in standing.open if each.reason == CLOCK]:
                 self._close(standing, found, since_us)
             return frame
-        if not standing.shift_us:
+        is_first = not standing.shift_us
+        if shift_us := self._set_back_by(frame.progress_us, since_us):
+            standing.shift_us = shift_us
+        elif is_first or frame.progress_us + standing.shift_us > now_us:
+            lost = (gap.from_us or 0 for gap in frame.gaps if gap.reason == "outbox")
+            first_us = min([frame.first_us, *(t for t in lost if t > now_us + AHEAD_US)])
+            standing.shift_us = min(since_us + 1 - first_us, now_us - frame.progress_us)
+        if is_first:
             detail = "its clock was ahead, so the times of these rows are estimates"
-            self._open(device, standing, OpenGap(CLOCK, Scope(), since_us, detail, {}), frame)
-        if not standing.shift_us or frame.progress_us + standing.shift_us > now_us:
-            standing.shift_us = min(since_us + 1 - frame.first_us, now_us - frame.progress_us)
+            from_us = min(since_us, frame.first_us + standing.shift_us)
+            self._open(device, standing, OpenGap(CLOCK, Scope(), from_us, detail, {}), frame)
         return read_frame(message | {"shift": message.get("shift", 0) + standing.shift_us})
+
+    def _set_back_by(self, t: int, since_us: int) -> int:
+        """If `t` is a time that this aggregator's clock has had, how far that has jumped since."""
+        by_us = 0
+        for jump in reversed(self._state.jumps):
+            by_us += jump.by_us
+            if since_us - AHEAD_US <= t + by_us <= self._state.now_us + _SLACK_US:
+                return by_us
+        return 0
 
     def _dated(
         self, device: Device, standing: Standing, gap: reader.Gap, frame: Frame
@@ -126,7 +153,8 @@ class Losses:
         now_us, since_us = self._state.now_us, self._since_us(device)
 
         def true(t: int) -> int:
-            return t + standing.shift_us if t > now_us + AHEAD_US else t
+            is_ahead = t > now_us + AHEAD_US
+            return t + (self._set_back_by(t, since_us) or standing.shift_us) if is_ahead else t
 
         to_us = true(gap.to_us)
         from_us = min(since_us, to_us) if gap.from_us is None else true(gap.from_us)

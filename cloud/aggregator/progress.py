@@ -31,7 +31,7 @@ class ProgressRequests:
                 until_us > session.asked_us
                 or downlink.is_due(device, "flush", "", _ASK_AGAIN_MS, now)
             ):
-                session.asked_us = max(session.asked_us, until_us)
+                session.asked_us = max(min(session.asked_us, now.us), until_us)
                 downlink.send(device, "flush", now, until=until_us)
                 asked += 1
         return asked

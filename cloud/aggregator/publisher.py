@@ -17,8 +17,13 @@ MAX_HELD_BYTES = 16 << 20
 @dataclass
 class _Batch:
     due_us: int
+    every_us: int
     events: list[str] = field(default_factory=list)
     size_bytes: int = 0
+
+    def is_open(self, now_us: int) -> bool:
+        """Not if the clock has been set back since it began."""
+        return self.due_us - self.every_us <= now_us < self.due_us
 
 
 class Publisher:
@@ -51,7 +56,8 @@ class Publisher:
                 self._counters["not published: too much is waiting"] += 1
             else:
                 key = (topic, output["rule"])
-                batch = self._batches.setdefault(key, _Batch((now.us // every_us + 1) * every_us))
+                due_us = (now.us // every_us + 1) * every_us
+                batch = self._batches.setdefault(key, _Batch(due_us, every_us))
                 batch.events.append(text)
                 batch.size_bytes += size_bytes
                 self._held_bytes += size_bytes
@@ -60,7 +66,7 @@ class Publisher:
         return messages
 
     def due(self, now: Moment) -> list[Message]:
-        keys = [key for key, batch in self._batches.items() if batch.due_us <= now.us]
+        keys = [key for key, batch in self._batches.items() if not batch.is_open(now.us)]
         return [self._release(key) for key in keys]
 
     def _release(self, key: tuple[str, str]) -> Message:

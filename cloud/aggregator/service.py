@@ -14,7 +14,7 @@ from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.recovery import Disk, Log
 from wellhead.cloud.aggregator.watchdog import watching
 from wellhead.cloud.model.errors import UnavailableError
-from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.model.moment import Jump, Moment
 from wellhead.cloud.storage.store import SqliteStore
 
 _TICK_S = 0.05
@@ -23,7 +23,6 @@ _GATHER_S, _LONGEST_GATHER_S = 0.005, 0.05
 _RETRY_S = 1.0
 _SLOW_WRITE_S = 0.05
 _EXPIRE_MS = 2000
-_CLOCK_WARNING_S = 10
 _log = logging.getLogger("wellhead")
 
 Reply = TypeVar("Reply")
@@ -59,7 +58,8 @@ class Service:
         # Its own thread: reads of a slow database can fill the shared pool.
         self._writer = ThreadPoolExecutor(1, "disk")
         self._shards: frozenset[int] | None = None  # those that the link follows
-        self._clock = Clock.resuming(aggregator.state)
+        self._clock = Clock(aggregator.state)
+        aggregator.downlink.witness = self._clock.witness
         self.link = make_link(
             aggregator.ownership.filters(),
             self._receive,
@@ -104,6 +104,10 @@ class Service:
     def now(self) -> Moment:
         return self._clock()
 
+    @property
+    def jumps(self) -> list[Jump]:
+        return self._clock.jumps
+
     def problem(self) -> str | None:
         """Why the aggregator is not fully working, if it is not."""
         if self._disk_error:
@@ -116,12 +120,8 @@ class Service:
             for name, deployment in self.aggregator.state.deployments.items()
             if deployment.failure
         ]
-        if self._clock.ahead_s() > _CLOCK_WARNING_S:
-            found.append(
-                "The system clock was set back. Times here and on the devices are ahead of it, "
-                "and run a tenth slow until they meet it. To correct them at once, remove every "
-                "policy and restart."
-            )
+        if warning := self._clock.warning():
+            found.append(warning)
         found += self.aggregator.handover.warnings()
         return found + [warning for warner in self._warners for warning in warner()]
 
@@ -264,4 +264,4 @@ class Service:
     async def _expire(self, now: Moment) -> None:
         self._expired_ms = now.steady_ms
         with suppress(OSError):  # the next commit reports a failing disk
-            await asyncio.wrap_future(self._writer.submit(self._store.expire, now.us))
+            await asyncio.wrap_future(self._writer.submit(self._store.expire, now.us, self.jumps))

@@ -7,6 +7,7 @@ from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.control.devices import Device
 from wellhead.cloud.model.rows import Gap
 from wellhead.cloud.runtime.lateness import Late
+from wellhead.cloud.runtime.lineage import Scope
 from wellhead.cloud.storage.store import EVERY_DEVICE
 
 if TYPE_CHECKING:
@@ -62,6 +63,9 @@ class Shortfalls:
         before = self._state.standings.of(device.name).late if device else {}
         reason = BOUND if late.is_dropped else LATE
         key = f"{name}.{late.rule}" + " bound" * late.is_dropped
+        if device and late.lane_us is not None:  # the rule's latest row has no successor
+            scope, what = Scope(policy=name, rules=[late.rule]), "its clock has been set back"
+            self._state.standings.note_overtaken(device.name, scope, late.lane_us + 1, what)
         gap = before.get(key)
         if gap and late.from_us <= gap.to_t and late.to_us >= gap.from_t:
             longer = gap._replace(

@@ -53,10 +53,22 @@ class Standing:
     def all_faults(self) -> list[Fault]:
         return self.faults + ([self.missing] if self.missing else []) + self.ended
 
-    def note_ended(self, scope: Scope, t: int) -> None:
-        what = f"{scope.stream} has failed" if scope.stream else "the rule has been stopped"
+    def note_ended(self, scope: Scope, t: int, what: str = "the rule has been stopped") -> None:
+        what = f"{scope.stream} has failed" if scope.stream else what
         others = [fault for fault in self.ended if fault.scope != scope]
         self.ended = [*others[-_MAX_ENDED:], Fault(MISSING, f"{what} since", t, scope, _JUST_ENDED)]
+
+    def set_back(self, moved: Callable[[int], int]) -> None:
+        """Else rows would be taken for older than these times until the clock had passed them."""
+
+        def fault(each: Fault) -> Fault:
+            return each._replace(since_us=moved(each.since_us))
+
+        self.faults, self.ended = [*map(fault, self.faults)], [*map(fault, self.ended)]
+        self.missing = self.missing and fault(self.missing)
+        self.dropped_us = self.dropped_us and moved(self.dropped_us)
+        for times in self.last_closed, self.awaited:
+            times.update({name: moved(t) for name, t in times.items()})
 
     def closed_gates(self, policy: str, since_us: int = NEVER) -> set[str]:
         """Those that have not been open since then."""
@@ -147,6 +159,12 @@ class Standings:
         """Rules that no longer run may come back, and their rows so far are then out of date."""
         if (progress_us := self._state.devices[name].progress_us) is not None:
             self.of(name).note_ended(scope, progress_us)
+            self.tell(name)
+
+    def note_overtaken(self, name: str, scope: Scope, t: int, what: str) -> None:
+        """Rows from before `t` would have had a successor, but its events could not be used."""
+        if not any((each.scope, each.since_us) == (scope, t) for each in self.of(name).ended):
+            self.of(name).note_ended(scope, t, what)
             self.tell(name)
 
     def forget_policy(self, name: str, policy: str) -> None:

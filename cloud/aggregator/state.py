@@ -16,12 +16,14 @@ from wellhead.cloud.aggregator.losses import Losses
 from wellhead.cloud.aggregator.outside.sources import OutsideSources
 from wellhead.cloud.aggregator.overruns import Steps
 from wellhead.cloud.aggregator.pushes import Pushes
+from wellhead.cloud.aggregator.setback import set_back
 from wellhead.cloud.aggregator.shards.moves import ShardMoves
 from wellhead.cloud.aggregator.shortfalls import Shortfalls
 from wellhead.cloud.aggregator.standing import Standings
 from wellhead.cloud.control.devices import Assignment, Device, remember
 from wellhead.cloud.control.versions import Versions
 from wellhead.cloud.model.errors import ConflictError, RefusedError, UnknownNameError
+from wellhead.cloud.model.moment import MAX_JUMPS, Jump
 from wellhead.cloud.model.rows import Change, Event, Gap, Outcome, Record
 from wellhead.cloud.model.shards import ALL, show_shards
 from wellhead.cloud.runtime import PolicyRuntime
@@ -38,6 +40,7 @@ class State:
     def __init__(self, compiler: Compiler, wait_ms: int) -> None:
         self.position = 0
         self.now_us = 0
+        self.jumps: list[Jump] = []
         self.devices: dict[str, Device] = {}
         self.deployments: dict[str, Deployment] = {}
         self.versions: dict[str, Versions] = {}
@@ -86,8 +89,8 @@ class State:
         self.position += 1
         pause_s = max(0, now_us - self.now_us) / 1e6
         self.steps.begin(pause_s if kind in _TIMED_KINDS else None, overran)
-        self.now_us = now_us
         outcome = self.outcome = Outcome(self.position, now_us)
+        self._keep_time(now_us)
         if kind in self._kinds:
             self._kinds[kind](*details)
         else:
@@ -110,6 +113,13 @@ class State:
         if outcome.chunks and (dropped := self.alarm_list.take(outcome.chunks, now_us)):
             self.counters["alarms stored but not on the board: too many"] += dropped
         return outcome, publications
+
+    def _keep_time(self, now_us: int) -> None:
+        jump, self.now_us = Jump.between(self.now_us, now_us), now_us
+        if jump:
+            self.jumps = [*self.jumps[-MAX_JUMPS:], jump]
+            if jump.by_us < 0:
+                set_back(self, jump.by_us)
 
     @property
     def is_whole(self) -> bool:
@@ -161,6 +171,7 @@ class State:
         return {
             "position": self.position,
             "now": self.now_us,
+            "jumps": self.jumps,
             "devices": [device.save() for device in self.devices.values()],
             "policies": {name: each.snapshot() for name, each in self.deployments.items()},
             "counters": dict(self.counters),
@@ -177,6 +188,7 @@ class State:
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.position, self.now_us = saved["position"], saved["now"]
+        self.jumps = [Jump(*jump) for jump in saved.get("jumps", ())]
         self.counters.update(saved["counters"])
         self.outside.restore(saved.get("outside", {}))
         self.flink_export.restore(saved.get("cluster", {}))
@@ -296,6 +308,8 @@ class State:
                 self.losses.lose(
                     device, Gap(name, part.policy, min(times), max(times), len(times), reason)
                 )
+                lost = Scope(policy=part.policy)
+                self.standings.note_overtaken(name, lost, max(times) + 1, "results have been lost")
         self.standings.settle(name, frame.progress_us)
 
     def _deliver(self, name: str, part: Part, progress_us: int, breaks: list[Break]) -> str | None:

@@ -135,6 +135,9 @@ class Uplink:
                 raise Refused("superseded", "the device has started again since")
         if tick <= newest:
             return tick == newest and session is not None
+        its_us = (last_seen.heard_us or 0) + (tick - newest) * 1000
+        if boot == last_seen.boot and self._downlink.witness(name, its_us):
+            raise Refused("clock", "an answer would carry a time that is about to be corrected")
         if session is None or boot != last_seen.boot:
             session = self._downlink.sessions[name] = Session(key, now.steady_ms)
             session.timely_ms = now.steady_ms

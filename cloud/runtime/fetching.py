@@ -94,6 +94,16 @@ class Fetches:
             entry[_FETCHED] = self.now
             self.rows.setdefault(table, {})[key] = given | row
 
+    def set_back(self, by_us: int) -> None:
+        """The clock jumps back, and rows keep their age."""
+        if self.now > -NEVER:
+            self.now, self._scanned = self.now + by_us, -NEVER
+        self.loaded = {table: t + by_us for table, t in self.loaded.items()}
+        for entry in (entry for keys in self.keys.values() for entry in keys.values()):
+            for place in _FETCHED, _DUE, _USED:
+                if entry[place] not in (None, -NEVER):
+                    entry[place] += by_us
+
     def follow(self, tables: dict[str, Table]) -> None:
         """Forgets what was fetched from a source that a new version has changed."""
         for name in list(self.keys):

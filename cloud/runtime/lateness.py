@@ -12,6 +12,7 @@ class Late(NamedTuple):
     from_us: int
     to_us: int
     is_dropped: bool = False  # it came in time, and was dropped at a bound
+    lane_us: int | None = None  # how far its own device's windows had come, if they are meant
 
 
 def closed_span(

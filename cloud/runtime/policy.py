@@ -1,7 +1,7 @@
 """One policy at the aggregator, across its versions and devices."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from wellhead.cloud.language import Policy
@@ -409,6 +409,15 @@ class PolicyRuntime:
             self.is_review_due = False
             self.newest.review()
         self._release()
+
+    def set_back(self, by_us: int, moved: Callable[[int], int]) -> None:
+        """The clock jumps back. A device's own lane follows when its frames do."""
+        self.watermark.set_back(by_us, moved)
+        self.fetches.set_back(by_us)
+        self.sources.left_us = {device: moved(t) for device, t in self.sources.left_us.items()}
+        shared: set[int] = set()
+        for engine in self.versions.values():
+            engine.set_back(by_us, shared)
 
     def _release(self) -> None:
         now = self.newest.home.now

@@ -7,7 +7,7 @@ bring devices together run in the fleet lane, whose events wait here to be put i
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from typing import Any
 
 from wellhead.cloud.language import Policy
@@ -232,6 +232,27 @@ class VersionRuntime(Engine):
         self.drain()
         lane.done = lane.now
 
+    def set_back(self, by_us: int, shared: set[int]) -> None:
+        """`shared` notes the state that has been moved, since versions have some in common."""
+        moved = {name: each for name, each in self.home.state.items() if id(each) in shared}
+        self.home.state.update({name: {} for name in moved})
+        self.step_clock(by_us)
+        self.home.state.update(moved)
+        shared.update(map(id, self.home.state.values()))
+        last_us = self.home.now + AHEAD_US  # what is no later dates from before the wrong time
+        if self.fleet.now > last_us:
+            self.step_clock(by_us, self.fleet)
+        for index, (clock, is_input, arrival, port, t, record) in enumerate(self.waiting):
+            if clock > last_us:
+                self.waiting[index] = clock + by_us, is_input, arrival, port, t + by_us, record
+        heapify(self.waiting)
+
+    def windowed_rules(self) -> list[str]:
+        """Those that rest on a window of time which goes by the aggregator's clock."""
+        pieces = [piece for piece in self.program.pieces if piece.spec["lane"] != "device"]
+        rules = {p.rule for p in pieces if any(isinstance(stage, Period) for stage in p.stages)}
+        return sorted({each for rule in rules for each in self.lineages.after(rule)})
+
     def release(self, until: int) -> None:
         """Runs the fleet's lane to `until`, with the events that have waited for it."""
         waiting, lane = self.waiting, self.fleet
@@ -259,7 +280,7 @@ class VersionRuntime(Engine):
             for piece in self.program.pieces:
                 is_here = piece.spec["lane"] == lane.kind
                 if is_here and (span := closed_span(piece.spec, self.program.amount, t, lane.now)):
-                    self.late.append(Late(self._sender, piece.rule, *span))
+                    self.late.append(Late(self._sender, piece.rule, *span, lane_us=lane.now))
 
     def _push_behind(self, piece: Piece, t: int, record: Record, device: Any) -> None:
         """By itself, to learn whether it was this event that a window had to do without."""

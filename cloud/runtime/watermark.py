@@ -1,5 +1,6 @@
 """The fleet's clock: how far fleet-wide stages may run without leaving a device behind."""
 
+from collections.abc import Callable
 from heapq import heapify, heappop, heappush
 from typing import Any
 
@@ -29,6 +30,12 @@ class Watermark:
     def _rebuild(self) -> None:
         self._slowest = [(t, device) for device, t in self.progress.items()]
         heapify(self._slowest)
+
+    def set_back(self, by_us: int, moved: Callable[[int], int]) -> None:
+        self.progress = {device: moved(t) for device, t in self.progress.items()}
+        self._rebuild()
+        if self.resumed_us is not None and self.resumed_us > -NEVER:
+            self.resumed_us += by_us
 
     def pause(self, paused: bool, now_us: int) -> None:
         if paused:

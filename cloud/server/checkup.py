@@ -15,6 +15,7 @@ from wellhead.cloud.client.http import Client
 from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.moment import EARLIEST_US
 from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.server.logins import broker_folder
 from wellhead.cloud.server.supervisor import INSTALL, find_mosquitto
@@ -24,7 +25,6 @@ from wellhead.cloud.storage.postgres_schema import obstacle_to_writing, schema_f
 from wellhead.cloud.views.health import some
 
 _LOW_BYTES = 500 << 20
-_EARLIEST_S = 1_735_689_600  # 2025: a clock before this has never been set
 _NETWORK_DISKS = ("nfs", "cifs", "smb", "9p", "fuse.sshfs")
 _ABSENT_BY_ENGINE = {
     "python": "run `wellhead doctor FILE` on the device",
@@ -58,7 +58,7 @@ class Check(NamedTuple):
 
 
 def check_clock() -> Iterator[Check]:
-    if time.time() < _EARLIEST_S:
+    if time.time() * 1e6 < EARLIEST_US:
         advice = "turn on time synchronisation: timedatectl set-ntp true"
         yield Check("fault", "clock", f"it says {time.strftime('%Y-%m-%d')}", advice)
 

@@ -121,7 +121,7 @@ def _directly(folder: DataFolder, name: str, tags: dict[str, Any], replace: bool
         if broker.username == PEER:
             raise RefusedError(_NEEDS_BROKER)
         aggregator, log, store = stack.enter_context(open_aggregator(folder, config))
-        now = Clock.resuming(aggregator.state)()
+        now = Clock(aggregator.state)()
         aggregator.ownership.settle(config.shards, now)
         key = aggregator.enroll(name, tags, "admin", now, replace)
         commit = aggregator.take_commit(now)

@@ -140,6 +140,7 @@ class _Job:
 
     def _round(self, rules: list[Rule], now_us: int) -> tuple[bool, int]:
         has_more = self._shipper.step(rules)
-        if now_us - self._expired_us >= _EXPIRE_US and not self._remote.expire(now_us):
+        is_due = abs(now_us - self._expired_us) >= _EXPIRE_US
+        if is_due and not self._remote.expire(now_us, self._service.jumps):
             self._expired_us = now_us
         return has_more, self._remote.progress()

@@ -121,15 +121,19 @@ class Agent:
 
     def _load(self, records: "dict[str, Any]", stopped_us: "int | None") -> None:
         self.outbox.load([records[name]["frame"] for name in records if name.startswith("frame-")])
+        # Before the plans, since their windows may close at once and so cut the first frame.
+        self.framer.tell_start, damaged = self._end_start_gap, self.counters.get("damaged_files")
+        if self.settings.lost_state or damaged:
+            self._start_gap = "damaged", None
         for name in sorted(records):
             if name.startswith("plan-"):
+                if not (self._start_gap or self.policies):
+                    self._start_gap = "restart", stopped_us
                 self.plans.load(name, records)
         if not ON_BOARD and not self.settings.board:
             journal.forget_orphans(records, self.keeper.unsaved)
-        if self.settings.lost_state or "damaged_files" in self.counters:
+        if self.counters.get("damaged_files") != damaged:
             self._start_gap = "damaged", None
-        elif self.policies:
-            self._start_gap = "restart", stopped_us
         if not self.settings.board:
             self._end_start_gap()
 

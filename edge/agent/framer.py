@@ -36,6 +36,7 @@ class Framer:
         self.alarm = False
         self.results = 0
         self.urgent = False
+        self.tell_start: Any = None  # adds the gap that a boot's first frame must carry
 
     def sink(self, policy: "Policy", channel: int, urgent: bool) -> "Callable[[int, Any], None]":
         writer = policy.writer
@@ -116,6 +117,8 @@ class Framer:
             self.open_gap(key, reason, self.progress_us, self.progress_us, about)
 
     def cut(self) -> None:
+        if self.tell_start:
+            self.tell_start()
         parts = []
         room = MAX_BYTES - 4096
         for policy in self._policies.values():

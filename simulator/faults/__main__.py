@@ -1,18 +1,22 @@
-"""`python -m wellhead.simulator.faults COUNT [FIRST]`: runs seeds on every core."""
+"""`python -m wellhead.simulator.faults COUNT [FIRST]`: runs seeds on every core.
+
+A seed that is run alone, and fails, is told with only the faults that it needs.
+"""
 
 import gc
 import os
 import sys
+from functools import partial
 from multiprocessing import Pool
 
-from wellhead.simulator.faults import Broken, run_seed
+from wellhead.simulator.faults.story import Broken, run_seed, shorten
 
 
-def _problem(seed: int) -> str | None:
+def _problem(is_alone: bool, seed: int) -> str | None:
     try:
         run_seed(seed)
     except Broken as error:
-        return str(error)
+        return str(shorten(seed, error) if is_alone else error)
     return None
 
 
@@ -27,7 +31,8 @@ def main() -> None:
     failed = 0
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else None
     with Pool(cores, _prepare) as pool:
-        for done, problem in enumerate(pool.imap(_problem, range(first, first + count)), 1):
+        problems = pool.imap(partial(_problem, count == 1), range(first, first + count))
+        for done, problem in enumerate(problems, 1):
             if problem:
                 failed += 1
                 print(problem, end="\n\n", flush=True)

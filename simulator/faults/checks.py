@@ -50,13 +50,16 @@ def _expected(name: str, samples: list[Sample], period_us: int) -> dict[str, lis
     return expected
 
 
+def _is_an_estimate(rule: str, t: int, gaps: Gaps) -> bool:
+    return any(map(gaps.call_an_estimate, (t, t - _LOCAL_US) if rule == "local" else (t,)))
+
+
 def _is_in_estimates(record: dict[str, Any], stored: list[Row], gaps: Gaps) -> bool:
     """Samples that were dated anew fall into other windows, which must be whole and marked."""
     others = [(t, r) for t, r in stored if r["lo"] <= record["hi"] and r["hi"] >= record["lo"]]
     held = [n for _, r in others for n in range(r["lo"], r["hi"] + 1)]
     return all(
-        r["k"] == r["hi"] - r["lo"] + 1 and any(map(gaps.call_an_estimate, (t - _LOCAL_US, t)))
-        for t, r in others
+        r["k"] == r["hi"] - r["lo"] + 1 and _is_an_estimate("local", t, gaps) for t, r in others
     ) and all(held.count(n) == 1 for n in range(record["lo"], record["hi"] + 1))
 
 
@@ -75,7 +78,7 @@ def check_rows(plant: Plant, name: str, settled: int) -> Iterator[str]:
             got = found.get(record["lo"])
             if got == (t, record) or record["hi"] >= settled:
                 continue
-            if got and got[1] == record and gaps.call_an_estimate(got[0]):
+            if got and got[1] == record and _is_an_estimate(rule, got[0], gaps):
                 continue
             if rule == "local" and _is_in_estimates(record, stored, gaps):
                 continue

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wellhead.cloud.aggregator.recovery import Disk
+from wellhead.cloud.model.moment import Jump
 from wellhead.cloud.model.rows import Event, Outcome
 from wellhead.cloud.server.backup import write_backup
 from wellhead.cloud.server.restore import restore
@@ -52,6 +53,11 @@ class Volume:
         for part in self._open or ():
             part.close()
         self._open = None
+
+    def expire(self, now_us: int, jumps: Sequence[Jump]) -> None:
+        """No row is old enough, whatever the clock says."""
+        assert self._open
+        self._open[1].expire(now_us, jumps)
 
     def back_up(self) -> None:
         with (self.folder / _BACKUP).open("wb") as file:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
+from wellhead.cloud.storage.store import EVERY_DEVICE
 from wellhead.simulator.faults.gaps import Gaps
 from wellhead.simulator.faults.machine import Machine
 from wellhead.simulator.faults.plant import Plant
@@ -44,8 +45,15 @@ def check_fleet(plant: Plant, settled: Mapping[str, int]) -> Iterator[str]:
     if len(found) < len(rows):
         yield f"`fleet` has windows twice: {Counter(t for t, _ in rows).most_common(3)}"
     unsure, missing = set(), []
+    moved_back = {  # with the aggregator's clock, as a gap says
+        t
+        for gap in plant.history.gaps(EVERY_DEVICE, NAME, rule="fleet")
+        for t in found
+        if (gap.device, gap.reason) == (EVERY_DEVICE, "clock")
+        if gap.from_t <= t <= gap.to_t + _WINDOW_US
+    }
     for name, machine in plant.machines.items():
-        gaps, cut = Gaps(plant, name, "fleet"), _cut_into(machine)
+        gaps, cut = Gaps(plant, name, "fleet"), _cut_into(machine) | moved_back
         windows: dict[int, list[Sample]] = defaultdict(list)
         raw = plant.history.rows(NAME, "raw", device=name)
         estimates = {row["lo"]: t for t, row in raw if gaps.call_an_estimate(t)}

@@ -1,7 +1,9 @@
 """Gaps cover what a sensor did not give, have a cause, and leave good readings alone."""
 
+from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 
 from wellhead.simulator.faults.plant import Plant
@@ -15,22 +17,48 @@ class Gaps:
     """Those that name one rule of a device."""
 
     def __init__(self, plant: Plant, name: str, rule: str) -> None:
-        # A device that restarts on an earlier clock cannot know how far the other one had come.
         found = plant.history.gaps(name, NAME, rule=rule)
-        self._spans = [
-            (gap.from_t, gap.to_t + (plant.set_back_us if gap.reason == "restart" else 0))
-            for gap in found
-        ]
+        self._spans = [(gap.from_t, gap.to_t) for gap in found]
+        self._losses = [(gap.from_t, gap.to_t) for gap in found if gap.reason != "clock"]
         self._estimates = [(gap.from_t, gap.to_t) for gap in found if gap.reason == "clock"]
-        self._offsets_us = plant.earlier_offsets_us
+        self._plant, self._name = plant, name
 
     def call_an_estimate(self, t: int) -> bool:
         return any(a <= t <= b for a, b in self._estimates)
 
     def hold(self, sample: Sample) -> bool:
+        """By the clock that it had, or by one that has since been found to be right."""
         times = [sample.stamped_us + sample.redated_us, sample.true_us]
-        times += [1000 * sample.steady_ms + offset_us for offset_us in self._offsets_us]
-        return any(a - _SLACK_US <= t <= b + _SLACK_US for a, b in self._spans for t in times)
+        times += [1000 * sample.steady_ms + offset_us for offset_us in self._plant.set_backs_us]
+        return any(_covers(self._spans, t) for t in times) or self._mark_its_place(sample)
+
+    def _mark_its_place(self, sample: Sample) -> bool:
+        """Where a clock went back, the hole between two stored rows is shorter than the loss.
+
+        A gap must not lie in the future or over good rows, so it can cover only what hole is left.
+        """
+        index = bisect(self._stored, (sample.steady_ms,))
+        if not 0 < index < len(self._stored):
+            return False
+        (before_ms, before_t), (after_ms, after_t) = self._stored[index - 1 : index + 1]
+        if after_ms == sample.steady_ms:  # its own row is there, perhaps at another time
+            return _covers(self._losses, after_t)
+        period_us = self._plant.machines[self._name].period_us
+        ends = [_covers(self._losses, t, period_us) for t in (before_t, after_t)]
+        if after_t - before_t > 1000 * (after_ms - before_ms) - _SLACK_US // 2:
+            return False
+        return all(ends) if after_t > before_t else any(ends)
+
+    @cached_property
+    def _stored(self) -> list[tuple[int, int]]:
+        """When each sample that has a row was taken, and the time of that row."""
+        samples = self._plant.machines[self._name].samples
+        rows = self._plant.history.rows(NAME, "raw", device=self._name)
+        return sorted((samples[row["lo"]].steady_ms, t) for t, row in rows)
+
+
+def _covers(spans: list[tuple[int, int]], t: int, more_us: int = 0) -> bool:
+    return any(a - _SLACK_US - more_us <= t <= b + _SLACK_US + more_us for a, b in spans)
 
 
 def check_gaps(plant: Plant, name: str) -> Iterator[str]:

@@ -15,7 +15,6 @@ from wellhead.simulator.faults.sensors import BITS, Sample, Sensor
 from wellhead.simulator.virtual.devices import Device, Send
 from wellhead.simulator.virtual.disk import DeviceDisk
 
-_PERIODS_US = 250_000, 500_000, 1_000_000, 1_000_000
 _LIMITS = {"safe": False, "min": None, "max": None, "min_interval_ms": None}
 
 
@@ -52,6 +51,7 @@ class Machine(Device):
     def __init__(
         self,
         number: int,
+        period_us: int,
         settings: Settings,
         send: Send,
         chance: random.Random,
@@ -65,7 +65,7 @@ class Machine(Device):
         self.hot = False
         self.drift = 1 + chance.uniform(-0.002, 0.002)
         self.clock_errors_ms = [0]  # what its clock may be off by after a restart
-        self.period_us = chance.choice(_PERIODS_US)
+        self.period_us = period_us
         self.first_bit = 1 << number * (BITS + 3)
         self.bits = self.first_bit * ((1 << BITS) - 1)
         self.stretch = 0

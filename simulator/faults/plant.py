@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from wellhead.cloud.aggregator.clock import Clock
+from wellhead.cloud.aggregator.clock import PATIENCE_MS, Clock
 from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.language import Policy, compile_policy
@@ -25,6 +25,7 @@ TICK_MS = 100
 _BOARD_HEAP = 600_000  # room for both policies
 _FAR_US = 1_000_000  # a gap cannot be dated by a clock that has since been set back
 _LINK_QUEUE_MS = 9000  # a slow link drops what would wait longer
+_EXPIRE_MS = 2000
 AGGREGATOR = ""  # its name among those that can be cut off
 
 
@@ -40,9 +41,10 @@ class Plant:
         self.chance = chance
         self.now_ms = START_MS  # steady
         self.stepped_ms = 0  # how far the aggregator's wall clock has jumped
-        self.set_back_us = 0  # by how much its own clock can have fallen behind a device's
-        self.earlier_offsets_us: list[int] = []  # of its clock, when it started far back
-        self._clock = Clock(0, self._wall_ns, self._steady_ns)
+        self.set_backs_us: list[int] = []  # its own clock's offset, after each jump back
+        self._offset_us = 0
+        self._patience_ms = chance.choice([PATIENCE_MS, 200])  # a story is short
+        self._clock: Clock | None = None
         self.loss = self.repeats = 0.0
         self.delays_ms: Sequence[int] = (5,)
         self.delayed_until_ms = self.longest_delay_ms = 0
@@ -55,7 +57,7 @@ class Plant:
         self.published: list[Message] = []
         self.lent_ms: dict[str, int] = {}  # when the aggregator last wanted each to be lent
         self.crowd = Crowd()
-        self.volume = Volume(folder, chance)
+        self.volume = Volume(folder, random.Random(chance.random()))
         self.aggregator: Aggregator | None = None
         self.commit: Commit | None = None  # taken, but not yet on disk
         self._root_key = chance.randbytes(32)
@@ -70,7 +72,11 @@ class Plant:
 
     @property
     def now(self) -> Moment:
-        return self._clock()
+        now = self._clock() if self._clock else Moment(1000 * self.now_ms, 0)
+        before_us, self._offset_us = self._offset_us, now.us - 1000 * self.now_ms
+        if self._offset_us < before_us - _FAR_US:
+            self.set_backs_us.append(self._offset_us)
+        return now
 
     def _wall_ns(self) -> int:
         return (self.now_ms + self.stepped_ms) * 1_000_000
@@ -82,11 +88,8 @@ class Plant:
         self.volume.full = False
         self._disk, self.commit = self.volume.mount(lost_power), None
         aggregator = self.aggregator = self._disk.recover(Config(), _compile, self._root_key)
-        before_us = self.now.us
-        self._clock = Clock(max(0, aggregator.state.now_us), self._wall_ns, self._steady_ns)
-        self.set_back_us += max(0, before_us - self.now.us)
-        if before_us - self.now.us > _FAR_US:
-            self.earlier_offsets_us.append(self.now.us - 1000 * self.now_ms)
+        self._clock = Clock(aggregator.state, self._wall_ns, self._steady_ns, self._patience_ms)
+        aggregator.downlink.witness = self._clock.witness
         aggregator._random_bytes = self.chance.randbytes
         aggregator.set_connected(False, self.now)
         aggregator.set_connected(True, self.now)
@@ -135,12 +138,14 @@ class Plant:
         self.broker.subscribe(topics.ALL_UP, self._hear_up)
         self.broker.subscribe(topics.down("+"), self._hear_down)
 
-    def add_machine(self, name: str, board: bool) -> None:
+    def add_machine(self, name: str, board: bool, period_us: int) -> None:
         assert self.aggregator
         key = self.aggregator.enroll(name, {}, "simulator", self.now)
         settings = Settings(name, key, _BOARD_HEAP if board else None)
         settings.outbox_bytes = self.chance.choice([settings.outbox_bytes, 6000])
-        machine = Machine(len(self.machines), settings, self._publish, self.chance, self.true_ms)
+        number = len(self.machines)
+        chance = random.Random(self.chance.random())
+        machine = Machine(number, period_us, settings, self._publish, chance, self.true_ms)
         self.machines[name] = machine
         machine.crash(self.now_ms)
         self.crowd.add(machine, self.now_ms)
@@ -166,6 +171,8 @@ class Plant:
             return
         aggregator.tick(now)
         self._send(aggregator)
+        if self._clock and self.now_ms % _EXPIRE_MS == 0:
+            self.volume.expire(now.us, self._clock.jumps)
         self.commit = self.commit or aggregator.take_commit(now)
         if self.commit:
             try:

@@ -2,9 +2,10 @@
 
 import random
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.runtime.version import AHEAD_US
@@ -14,24 +15,42 @@ from wellhead.simulator.faults.machine import Machine
 from wellhead.simulator.faults.plant import TICK_MS, Plant
 from wellhead.simulator.faults.safety import OutputWatch
 
-FAULTY_MS = 40_000
 SETTLING_MS = 25_000  # at most
 _LAST_MS = 5000  # for the last windows to close
-_FAULTS_A_SECOND = 0.5
 _QUICK_DISK = "/dev/shm" if Path("/dev/shm").is_dir() else None
+
+
+class Size(NamedTuple):
+    machines: tuple[int, ...]
+    periods_us: tuple[int, ...]  # of their first sensors
+    faulty_ms: int
+    faults_a_second: float
+
+
+# Most faults take one device and a few mishaps to show, and a small story is quick to run and read.
+SMALL = Size((1, 1, 2), (500_000, 1_000_000, 1_000_000), 15_000, 0.8)
+LARGE = Size((3,), (250_000, 500_000, 1_000_000, 1_000_000), 40_000, 0.5)
+SIZES = [LARGE] + [SMALL] * 9  # by the seed's last digit
 
 
 class Broken(AssertionError):
     """A promise was not kept. The message has the seed and what happened."""
 
+    def __init__(self, story: "Story", *found: str) -> None:
+        super().__init__("\n".join([f"seed {story.seed}:", *found, "after:", *story.told]))
+        self.faults = story.faults
+
 
 class Story:
-    def __init__(self, seed: int, plant: Plant) -> None:
+    def __init__(self, seed: int, plant: Plant, without: Collection[int]) -> None:
+        """Each fault has dice of its own, so leaving some out hardly changes the others."""
         self.seed = seed
         self.plant = plant
-        self.chance = plant.chance
+        self._size = SIZES[seed % len(SIZES)]
+        self.chance, self._fate, self._life = (self._dice(use) for use in ("start", "fate", "life"))
+        self._without = without
+        self.faults: list[int] = []  # when each came
         self.told: list[str] = []
-        self.faulty_ms = FAULTY_MS
         self.outputs, self.views = OutputWatch(plant), ViewWatch(plant)
         self._mends: list[tuple[int, Callable[[], object]]] = []
         self._visited: str | None = None
@@ -41,6 +60,9 @@ class Story:
             fault for fault in troubles.FAULTS if self.chance.random() < 0.6
         ] or troubles.FAULTS
         self._fleet_rule = self.chance.choice(fleet.RULES)
+
+    def _dice(self, use: object) -> random.Random:
+        return random.Random(f"{self.seed} {use}")
 
     def tell(self, what: str) -> None:
         self.told.append(f"{(self.plant.now_ms - self._began_ms) / 1000:6.1f}s {what}")
@@ -53,17 +75,17 @@ class Story:
     def require(self, problems: Iterable[str]) -> None:
         if found := list(problems):
             self.tell("this is found")
-            raise Broken("\n".join([f"seed {self.seed}:", *found, "after:", *self.told]))
+            raise Broken(self, *found)
 
     def play(self) -> None:
-        plant = self.plant
-        for name in "pi-1", "pi-2", "board":
-            plant.add_machine(name, board=name == "board")
+        plant, chance, size = self.plant, self.chance, self._size
+        for name in chance.sample(["pi-1", "pi-2", "board"], chance.choice(size.machines)):
+            plant.add_machine(name, name == "board", chance.choice(size.periods_us))
         self.push(0)
         self.push_guards(0)
-        self._pass(3000, faulty=False)
+        self._pass(2000, faulty=False)
         plant.volume.back_up()
-        self._pass(FAULTY_MS, faulty=True)
+        self._pass(size.faulty_ms, faulty=True)
         self.tell("the faults end")
         self._mend(everything=True)
         plant.volume.writes_left, self._visited = None, None
@@ -88,29 +110,37 @@ class Story:
         self.require(fleet.check_fleet(plant, settled))
 
     def _pass(self, ms: int, faulty: bool) -> None:
-        plant, chance = self.plant, self.chance
+        plant = self.plant
         for step in range(ms // TICK_MS):
-            if faulty and chance.random() < _FAULTS_A_SECOND * TICK_MS / 1000:
-                fault = chance.choice(self._faults)
-                self.tell(fault.__name__.strip("_").replace("_", " "))
-                if mend := fault(self):
-                    lasts_ms = chance.choice([300, 2000, 8000, 30_000])
-                    self.told[-1] += f", for {lasts_ms} ms"
-                    self._mends.append((plant.now_ms + lasts_ms, mend))
+            mishap, start, power = (self._fate.random() for _ in range(3))
+            is_due = faulty and mishap < self._size.faults_a_second * TICK_MS / 1000
+            if is_due and plant.now_ms not in self._without:
+                self._befall()
             if faulty and step % 10 == 0:
                 self._live()
             self._mend()
-            if plant.aggregator is None and chance.random() < 0.05 + (not faulty):
-                lost_power = chance.random() < 0.5
+            if plant.aggregator is None and start < 0.05 + (not faulty):
+                lost_power = power < 0.5
                 self.tell("the aggregator starts" + " after a power cut" * lost_power)
                 plant.start_aggregator(lost_power)
             plant.hand_out_keys()
             plant.run(TICK_MS)
             self.require([*self.outputs.check(), *self.views.check()])
 
+    def _befall(self) -> None:
+        now_ms = self.plant.now_ms
+        self.faults.append(now_ms)
+        self.chance = self._dice(now_ms)
+        fault = self.chance.choice(self._faults)
+        self.tell(fault.__name__.strip("_").replace("_", " "))
+        if mend := fault(self):
+            lasts_ms = self.chance.choice([300, 2000, 8000, 30_000])
+            self.told[-1] += f", for {lasts_ms} ms"
+            self._mends.append((now_ms + lasts_ms, mend))
+
     def _live(self) -> None:
         """Machines heat up and cool down, and an operator goes from one to another."""
-        plant, chance = self.plant, self.chance
+        plant, chance = self.plant, self._life
         for machine in plant.machines.values():
             machine.hot ^= chance.random() < 0.15
         if chance.random() < 0.25:
@@ -137,16 +167,16 @@ class Story:
             self.plant.aggregator.push(policies.GUARDS, text, {}, "simulator", self.plant.now)
 
 
-def run_seed(seed: int) -> list[str]:
+def run_seed(seed: int, without: Collection[int] = ()) -> list[str]:
     """Returns what happened. Raises Broken if a promise was not kept, or anything crashed."""
     with tempfile.TemporaryDirectory(prefix="wellhead-", dir=_QUICK_DISK) as folder:
-        story = Story(seed, Plant(Path(folder), random.Random(seed)))
+        story = Story(seed, Plant(Path(folder), random.Random(seed)), without)
         try:
             story.play()
         except Broken:
             raise
         except Exception as error:
-            raise Broken("\n".join([f"seed {seed}: {error!r}", *story.told])) from error
+            raise Broken(story, repr(error)) from error
         finally:
             story.plant.volume.unmount()
             story.plant.volume.synced.close()
@@ -155,3 +185,15 @@ def run_seed(seed: int) -> list[str]:
             f"lent work was seen {story.outputs.lent_work} times",
             f"old rows were seen {story.views.stale_rows} times",
         ]
+
+
+def shorten(seed: int, broken: Broken) -> Broken:
+    """Leaves out each fault without which a promise is still broken."""
+    without: set[int] = set()
+    for fault in reversed(broken.faults):
+        try:
+            run_seed(seed, without | {fault})
+        except Broken as shorter:
+            broken = shorter
+            without.add(fault)
+    return broken

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from wellhead.simulator.faults.story import Story
 
 _CLOCK_ERRORS_MS = [0, 400, -3_600_000, 86_400_000, -50 * 365 * 86_400_000]
+_STEPS_MS = [3000, 3000, 6 * 3_600_000, 40 * 86_400_000]
 
 Mend = Callable[[], object] | None
 
@@ -91,17 +92,24 @@ def _a_devices_clock_loses_its_battery(story: "Story") -> Mend:
 
 
 def _the_aggregators_clock_steps_forward(story: "Story") -> Mend:
-    story.plant.happened.add("clock")
-    story.plant.stepped_ms += story.chance.choice([3000, 6 * 3_600_000])
-    return None
+    return _step_clock(story, story.chance.choice(_STEPS_MS))
 
 
 def _the_aggregators_clock_steps_back(story: "Story") -> Mend:
-    step_ms = story.chance.choice([3000, 6 * 3_600_000])
-    story.plant.happened.add("clock")
-    story.plant.stepped_ms -= step_ms
-    story.plant.set_back_us += min(step_ms, story.faulty_ms // 10) * 1000  # it runs a tenth slow
-    return None
+    return _step_clock(story, -story.chance.choice(_STEPS_MS))
+
+
+def _step_clock(story: "Story", step_ms: int) -> Mend:
+    """Half of the steps are mistakes, which are put right later."""
+    plant = story.plant
+
+    def step(ms: int) -> None:
+        plant.stepped_ms += ms
+
+    story.told[-1] += f" by {abs(step_ms) // 1000} s"
+    plant.happened.add("clock")
+    step(step_ms)
+    return (lambda: step(-step_ms)) if story.chance.random() < 0.5 else None
 
 
 def _a_version_is_pushed(story: "Story") -> Mend:

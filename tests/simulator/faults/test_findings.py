@@ -53,3 +53,18 @@ def test_a_restart_on_a_clock_that_is_ahead_and_then_set_back():
     assert gap.from_us < gap.to_us
     bench.run(5500)
     assert max((t, record["active"]) for _, t, record in bench.results)[1] is True
+
+
+@pytest.mark.parametrize("damaged", [None, "clock"])
+def test_a_start_is_told_in_its_first_frame_though_a_window_closes_as_plans_load(damaged):
+    bench = Bench()
+    bench.push("a = tick |> window 2s {n: count()} |> store")
+    bench.push("b = tick |> window 2s {n: count()} |> store", name="q")
+    bench.run(6500)
+    if damaged:
+        bench.disk[damaged] = bench.disk[damaged][:-3]
+    bench.now_us += 5_000_000
+    bench.start()
+    bench.run(1000)
+    first = next(frame for frame in bench.frames if frame.origin == 2)
+    assert [gap.reason for gap in first.gaps] == ["damaged" if damaged else "restart"]

@@ -23,8 +23,7 @@ from wellhead.protocol.reader import Frame
 from wellhead.simulator.faults import Broken, run_seed, story, troubles
 
 
-# Seed 2 meets a fault that is not fixed: a restore after the clock was set back.
-@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5, 6, 7, 8])
+@pytest.mark.parametrize("seed", range(20))
 def test_the_promises_hold(seed):
     run_seed(seed)
 
@@ -194,7 +193,7 @@ def test_a_planted_fault_is_caught(plant, monkeypatch):
     reset = plant(monkeypatch) or (lambda: None)
     chosen = [fault for fault in troubles.FAULTS if re.search(kinds, fault.__name__)]
     monkeypatch.setattr(troubles, "FAULTS", chosen)
-    monkeypatch.setattr(story, "FAULTY_MS", 20_000)
+    monkeypatch.setattr(story, "SIZES", [story.SMALL])
     with pytest.raises(Broken, match=words) as caught:
         for seed in range(30):
             reset()

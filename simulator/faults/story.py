@@ -81,6 +81,8 @@ class Story:
         plant, chance, size = self.plant, self.chance, self._size
         for name in chance.sample(["pi-1", "pi-2", "board"], chance.choice(size.machines)):
             plant.add_machine(name, name == "board", chance.choice(size.periods_us))
+            if chance.random() < 0.4:
+                plant.machines[name].hot, self._visited = True, name
         self.push(0)
         self.push_guards(0)
         self._pass(2000, faulty=False)

@@ -175,7 +175,7 @@ PLANTED = {
     show_every_alarm_as_current: ("an alarm .* is shown as current", "new_key|sensor"),
     keep_the_alarm_of_a_renamed_rule: ("but the list has", "renamed"),
     forget_taken_frames_with_a_key: ("twice|no gap says why|no cause", "new_key"),
-    say_nothing_of_a_dead_sensor: ("had no sample", "sensor"),
+    say_nothing_of_a_dead_sensor: ("had no sample|a row .* is shown as current", "sensor"),
     never_end_a_gap: ("still open", "sensor"),
     begin_a_gap_too_early: ("good rows inside", "sensor"),
     blame_every_rule: ("good rows inside|no cause", "sensor"),

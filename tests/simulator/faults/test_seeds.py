@@ -164,7 +164,7 @@ PLANTED = {
     take_a_frame_again: ("twice", "lost_and_repeated"),
     drop_frames_in_silence: ("no gap says why", "broker_restarts|device_is_cut_off"),
     say_nothing_of_a_restart: ("no gap says why", "device_is_killed|devices_disk"),
-    never_end_a_lease: ("after its lease", "device_is_cut_off"),
+    never_end_a_lease: ("after its lease", "aggregator_is_killed"),
     never_go_safe: ("runs its fan", "param"),
     send_each_order_once: ("the desired", "version|device_is_cut_off"),
     leave_late_events_unmarked: ("`fleet` lacks", "device_is_cut_off"),

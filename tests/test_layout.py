@@ -56,15 +56,15 @@ EXCEPTIONS = (
     "cloud.aggregator.recovery",
     "cloud.aggregator.service",
     "cloud.aggregator.shards.moves",
-    "cloud.aggregator.shortfalls",
+    "cloud.aggregator.handlers.shortfalls",
     "cloud.control.tokens",
 )
 IN_CIRCLES = (
     "cloud.aggregator.currency",
-    "cloud.aggregator.losses",
+    "cloud.aggregator.handlers.losses",
     "cloud.aggregator.pushes",
     "cloud.aggregator.shards.moves",
-    "cloud.aggregator.shortfalls",
+    "cloud.aggregator.handlers.shortfalls",
     "cloud.aggregator.standing",
     "cloud.runtime.snapshots",
     "cloud.scale.migration",

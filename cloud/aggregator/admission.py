@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from wellhead.cloud.aggregator.deployment import Compiler, Output
+from wellhead.cloud.aggregator.deployment import Compiler
 from wellhead.cloud.aggregator.outside import rdf, reach
 from wellhead.cloud.aggregator.outside.errors import SourceError
+from wellhead.cloud.aggregator.worker import Output
 from wellhead.cloud.control.devices import Device
 from wellhead.cloud.language import Policy, PolicyError
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.posts import plain
-from wellhead.cloud.model.rows import Record
+from wellhead.cloud.model.tables import PackedRows, Tables
 from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.edge.formats import FormatError, read_table
 from wellhead.protocol import topics
@@ -30,7 +31,7 @@ class MissingFilesError(RefusedError):
 
 class Admitted(NamedTuple):
     policy: Policy
-    tables: dict[str, list[Record]]
+    tables: Tables
 
 
 def admit_policy(
@@ -41,7 +42,7 @@ def admit_policy(
     compiler: Compiler,
     config: Config,
     devices: Iterable[Device],
-    kept: Callable[[Policy], Mapping[str, list[Record]]] = lambda policy: {},
+    kept: Callable[[Policy], Tables] = lambda policy: {},
 ) -> Admitted:
     """`kept` gives rows for the tables whose files need not be sent."""
     if not _POLICY_NAME.fullmatch(name):
@@ -86,9 +87,7 @@ def topic_refusal(outputs: Iterable[Output], config: Config) -> str | None:
     return None
 
 
-def _read_tables(
-    policy: Policy, files: Mapping[str, bytes], kept: Mapping[str, list[Record]]
-) -> dict[str, list[Record]]:
+def _read_tables(policy: Policy, files: Mapping[str, bytes], kept: Tables) -> Tables:
     wanted = {name: table for name, table in policy.tables.items() if table.is_pushed}
     tables = {n: kept[n] for n, table in wanted.items() if n in kept and table.args[0] not in files}
     wanted = {name: table for name, table in wanted.items() if name not in tables}
@@ -104,7 +103,7 @@ def _read_tables(
                 rows = read_table(files[filename], filename, read, keys=table.key)
         except SourceError as error:
             raise RefusedError(f"{filename}: {error}") from None
-        tables[name] = plain(rows)
+        tables[name] = PackedRows.of(plain(rows))
     return tables
 
 

@@ -1,6 +1,7 @@
 """The alarm list: each alarm's state, from its stored rows, and what operators did about it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
@@ -27,6 +28,19 @@ class Alarm:
     shelved: dict[str, Any] | None = None
     is_lost: bool = False  # with its device's state; a digest cannot tell unknown from normal
 
+    def save(self) -> list[Any]:
+        """Without what operators did."""
+        changed = [self.active, self.raised_us, self.changed_us, self.record]
+        return [self.policy, self.rule, self.key, *changed, self.is_lost]
+
+    @classmethod
+    def restore(
+        cls, saved: Sequence[Any], acknowledged: Any = None, shelved: Any = None
+    ) -> "Alarm":
+        policy, rule, key, active, raised_us, changed_us, record, is_lost = saved
+        times = raised_us, changed_us
+        return cls(policy, rule, key, active, *times, record, acknowledged, shelved, bool(is_lost))
+
     def is_shelved(self, now_us: int) -> bool:
         return self.shelved is not None and now_us < self.shelved["until"] * 1000
 
@@ -44,6 +58,7 @@ class AlarmList:
     def __init__(self) -> None:
         self.alarms: dict[str, Alarm] = {}
         self.unsure: set[str] = set()  # those whose state may not be the device's
+        self.changed: dict[str, None] = {}  # since the last checkpoint
         self._rules: dict[str, dict[str, AlarmRule]] = {}
         self._by_device: dict[str, dict[str, Alarm]] = {}
         self._digests: dict[str, dict[tuple[str, str], int]] = {}
@@ -86,7 +101,7 @@ class AlarmList:
         for found, alarm in self._by_device.get(device, {}).items():
             if self.rules(alarm.policy)[alarm.rule].origin:
                 self.unsure.add(found)
-                alarm.is_lost |= is_lost
+                self.to_change(found).is_lost |= is_lost
 
     def has_unsure(self, device: str, policy: str, rule: str) -> bool:
         """Whether a digest that agrees would settle any."""
@@ -120,11 +135,20 @@ class AlarmList:
                     dropped += not self._take(policy, name, rule, t, record, now_us)
         return dropped
 
-    def snapshot(self) -> dict[str, Any]:
-        return {found: vars(alarm) for found, alarm in self.alarms.items()}
+    def set_back(self, by_us: int) -> None:
+        """The clock jumps back, and what is shelved stays so for as long as was asked."""
+        for found, alarm in self.alarms.items():
+            if alarm.shelved:
+                until_ms = alarm.shelved["until"] + by_us // 1000
+                self.to_change(found).shelved = alarm.shelved | {"until": until_ms}
 
-    def restore(self, saved: dict[str, Any], unsure: Iterable[str]) -> None:
-        self.put_in({found: Alarm(**fields) for found, fields in saved.items()}, unsure)
+    def to_change(self, found: str) -> Alarm:
+        self.changed[found] = None
+        return self.alarms[found]
+
+    def take_changed(self) -> list[tuple[str, Alarm | None]]:
+        changed, self.changed = self.changed, {}
+        return [(found, copy(self.alarms.get(found))) for found in changed]
 
     def _of_rule(self, device: str, policy: str, rule: str) -> dict[str, Alarm]:
         alarms = self._by_device.get(device, {}).items()
@@ -135,6 +159,7 @@ class AlarmList:
 
     def _add(self, found: str, alarm: Alarm) -> Alarm:
         self.alarms[found] = alarm
+        self.changed[found] = None
         if type(device := alarm.key.get("device")) is str:
             self._by_device.setdefault(device, {})[found] = alarm
             self._digests.pop(device, None)
@@ -142,6 +167,7 @@ class AlarmList:
 
     def _remove(self, found: str) -> Alarm:
         alarm = self.alarms.pop(found)
+        self.changed[found] = None
         self.unsure.discard(found)
         if type(device := alarm.key.get("device")) is str:
             del self._by_device[device][found]
@@ -162,6 +188,7 @@ class AlarmList:
                 return not active
             alarm = self._add(found, Alarm(policy, name, key))
         self.unsure.discard(found)
+        self.changed[found] = None
         if type(device := key.get("device")) is str:
             self._digests.pop(device, None)
         if active and not alarm.active:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from wellhead.cloud.aggregator.commit import PendingCommit
-from wellhead.cloud.aggregator.deployment import Canary, Deployment
+from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.desired import placement
 from wellhead.cloud.aggregator.downlink import Downlink
 from wellhead.cloud.control.devices import Device
+from wellhead.cloud.control.policies import Canary
+from wellhead.cloud.model import entries
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.moment import Moment
 
@@ -33,6 +35,8 @@ class Canaries:
                 continue
             watch = before.get(name)
             if watch is None or watch.canary is not canary:
+                if deployment.is_busy:  # its canaries may have yet to be chosen
+                    continue
                 devices = [state.devices[d] for d in canary.devices if d in state.devices]
                 health = {device.name: _health(name, device, self._downlink) for device in devices}
                 watch = _Watch(canary, now.steady_ms, health)
@@ -44,9 +48,11 @@ class Canaries:
         self.begin(now)
         for name, watch in self._watches.items():
             deployment = state.deployments[name]
+            if deployment.running and deployment.runtime is None:
+                continue
             fault = watch.judge(deployment, state.devices, self._downlink, self._config, now)
             if fault or watch.has_passed(self._downlink):
-                self._pending.record("canary", now, name, fault)
+                self._pending.record(entries.CanaryVerdict(name, fault), now)
                 has_changed = True
         return has_changed
 

@@ -7,6 +7,7 @@ from wellhead.cloud.aggregator.admission import admit_device
 from wellhead.cloud.aggregator.alarms import Alarm
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model import entries
 from wellhead.cloud.model.errors import ConflictError, RefusedError, UnknownNameError
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.posts import plain
@@ -55,12 +56,12 @@ class Commands:
                 deployment.policy.check_param(name, value, one_device=device is not None)
             except ValueError as error:
                 raise RefusedError(error) from None
-        self._record("set", now, policy, values, unset, device, who)
+        self._record(entries.SetParams(policy, values, unset, device, who), now)
         self._reconcile(now)
 
     def set_tags(self, name: str, tags: dict[str, Any], who: str, now: Moment) -> Device:
         device = self._state.device(name)
-        self._record("tags", now, name, admit_device(name, tags), who)
+        self._record(entries.SetTags(name, admit_device(name, tags), who), now)
         self._reconcile(now)
         return device
 
@@ -74,21 +75,21 @@ class Commands:
         if raised_ms is not None and abs(raised_ms * 1000 - alarm.raised_us) >= 1000:
             raise ConflictError("this alarm has been raised again since; look at it once more")
         if alarm.acknowledged is None:
-            self._record("acknowledge", now, alarm_id, plain(note), who)
+            self._record(entries.Acknowledge(alarm_id, plain(note), who), now)
 
     def shelve(self, alarm_id: str, seconds: float, note: str, who: str, now: Moment) -> None:
         self._alarm(alarm_id)
         if not 1 <= seconds <= MAX_SHELF_S:
             raise RefusedError("an alarm can be shelved for 1 second to 7 days")
-        self._record("shelve", now, alarm_id, round(seconds * 1000), plain(note), who)
+        self._record(entries.Shelve(alarm_id, round(seconds * 1000), plain(note), who), now)
 
     def unshelve(self, alarm_id: str, who: str, now: Moment) -> None:
         if self._alarm(alarm_id).is_shelved(now.us):
-            self._record("unshelve", now, alarm_id, who)
+            self._record(entries.Unshelve(alarm_id, who), now)
 
     def note(self, who: str, action: str, summary: str, now: Moment) -> None:
         """Put a change that was made elsewhere, such as to a token, on the record."""
-        self._record("note", now, who, action, summary)
+        self._record(entries.Note(who, action, summary), now)
 
     def _alarm(self, alarm_id: str) -> Alarm:
         found = self._state.alarm_list.alarms.get(alarm_id)

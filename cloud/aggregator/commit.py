@@ -1,20 +1,19 @@
-"""Inputs that have been applied and wait for the next commit, with all that must wait for it."""
+"""Entries that have been applied and wait for the next commit, with all that must wait for it."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
-import cbor2
-
-from wellhead.cloud.aggregator.deployment import Publication
+from wellhead.cloud.aggregator.apply import OF_ALL_POLICIES, OF_ONE_POLICY, apply
+from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.state import State
+from wellhead.cloud.model.checkpoints import Checkpoint
+from wellhead.cloud.model.effects import Outcome, Publication
+from wellhead.cloud.model.entries import CatchUp, Entry, Stop, Tick, encode
+from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.moment import Moment
-from wellhead.cloud.model.rows import Outcome
-from wellhead.cloud.runtime.version import AHEAD_US
-from wellhead.protocol.reader import Frame
 
 MAX_WAITING_BYTES = 48 << 20
 _OVERHEAD_BYTES = 200
-_STALE_US = 10_000_000
 
 
 @dataclass
@@ -27,7 +26,7 @@ class Commit:
     publications: list[Publication] = field(default_factory=list)
     acks: dict[tuple[str, int], int] = field(default_factory=dict)  # (device, origin) -> seq
     assignments: set[tuple[str, str]] = field(default_factory=set)  # (device, policy)
-    checkpoint: bytes | None = None
+    checkpoint: Checkpoint | None = None
     size_bytes: int = 0
     has_news: bool = False  # idle ticks alone are not worth a sync
 
@@ -45,26 +44,42 @@ class PendingCommit:
     def full(self) -> bool:
         return self.next.size_bytes > MAX_WAITING_BYTES
 
-    def record(self, kind: str, now: Moment, *details: Any, frame: Frame | None = None) -> None:
-        entry = cbor2.dumps([kind, now.us, *details])
-        unpacked = [frame] if frame else []
-        posts_before = self.state.outside.posts_queued
-        outcome, publications = self.state.apply(kind, now.us, *details, *unpacked)
-        commit = self.next
-        if overran := self.state.steps.overran:
-            entry = cbor2.dumps(["overran", now.us, overran, kind, *details])
-            commit.has_news = True
-        commit.entries.append(entry)
-        commit.size_bytes += len(entry) + _OVERHEAD_BYTES * (1 + len(publications))
-        commit.has_news |= kind != "tick" or bool(outcome.chunks or outcome.gaps or publications)
-        commit.has_news |= self.state.outside.posts_queued != posts_before
+    def request(self, entry: Entry, now: Moment) -> None:
+        """Record what somebody asks for, who can be told to try again."""
+        if self.full:
+            raise UnavailableError("the aggregator is overloaded; try again")
+        self.record(entry, now)
+
+    def record(self, entry: Any, now: Moment) -> None:
+        if type(entry) in OF_ALL_POLICIES or type(entry) in OF_ONE_POLICY:
+            self.catch_up(now, getattr(entry, "policy", None))
+        outcome, logged = apply(self.state, entry, now.us)
+        commit, data = self.next, encode(logged)
+        commit.entries.append(data)
+        commit.size_bytes += len(data) + _OVERHEAD_BYTES * (1 + len(outcome.publications))
+        commit.publications += outcome.publications
         if not outcome.is_empty:
             commit.outcomes.append(outcome)
             commit.size_bytes += sum(len(c.data) + _OVERHEAD_BYTES for c in outcome.chunks)
-        if publications and frame and not -AHEAD_US <= now.us - frame.progress_us <= _STALE_US:
-            self.state.counters["not published: from a backlog"] += len(publications)
-        else:
-            commit.publications += publications
+        has_effects = not outcome.is_empty or bool(outcome.publications) or outcome.has_webhooks
+        commit.has_news |= has_effects or type(entry) not in (Tick, CatchUp)
+
+    def work(self, deployment: Deployment, now: Moment) -> None:
+        """Give a slice of time to the steps that a policy has put off."""
+        worker = deployment.worker
+        self.state.slicer.begin()
+        worker.run_slice()
+        if worker.has_results:
+            self.record(CatchUp(), now)
+        if reason := worker.overrun():
+            self.record(Stop(deployment.name, reason), now)
+
+    def catch_up(self, now: Moment, policy: str | None = None) -> None:
+        """Of one policy, or of all. Nothing else runs meanwhile, so a shell should wait first."""
+        for deployment in list(self.state.deployments.values()):
+            worker = deployment.worker
+            while policy in (None, deployment.name) and (worker.is_busy or worker.is_suspended):
+                self.work(deployment, now)
 
     def take(self) -> Commit:
         commit, self.next = self.next, Commit(self.state.position + 1)

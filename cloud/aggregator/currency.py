@@ -1,9 +1,11 @@
 """Whether a stored value is current, and if not, why. Every view and outlet asks here."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wellhead.cloud.aggregator.alarms import alarm_id
+from wellhead.cloud.aggregator.deployment import CATCHING_UP
 from wellhead.cloud.aggregator.desired import presence
+from wellhead.cloud.aggregator.machine import Machine
 from wellhead.cloud.control.devices import Device
 from wellhead.cloud.language.expressions import latest_id
 from wellhead.cloud.model.pacing import Steps
@@ -15,9 +17,6 @@ from wellhead.cloud.runtime.sources import MISSING
 from wellhead.cloud.runtime.version import AHEAD_US
 from wellhead.edge.engine.values import NEVER, lookup_key
 
-if TYPE_CHECKING:
-    from wellhead.cloud.aggregator.core import Aggregator
-
 # A key of a lookup that is made of these can be worked out again from a row.
 _PLAIN = ("const", "field", "tag", "param", "table", "of")
 _DEPTH = 4  # of lookups of other devices' lookups
@@ -28,7 +27,7 @@ _REKEYED = "rule gone: the rule has another key now"
 class Currency:
     """For one moment: it remembers what it has worked out, so make one for each request."""
 
-    def __init__(self, aggregator: "Aggregator") -> None:
+    def __init__(self, aggregator: Machine) -> None:
         self._aggregator = aggregator
         self._state = aggregator.state
         self._of_fleets: dict[int, tuple[str | None, str | None]] = {}
@@ -39,8 +38,10 @@ class Currency:
         deployment = self._state.deployments.get(policy)
         if deployment is None or deployment.removed:
             return "rule gone: the policy was removed"
-        if (runtime := deployment.runtime) is None:
+        if deployment.failure:
             return f"policy failed: {deployment.failure}"
+        if (runtime := deployment.runtime) is None:
+            return f"behind: {CATCHING_UP}"
         name = record.get("device")
         engine = runtime.newest
         if type(name) is str and len(runtime.versions) > 1 and name in self._state.devices:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import cbor2
 
 from wellhead.cloud.aggregator.admission import topic_refusal
-from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.deployment import CATCHING_UP, Deployment
 from wellhead.cloud.aggregator.downlink import Downlink
 from wellhead.cloud.control.devices import Assignment, Device
 from wellhead.cloud.model.config import Config
@@ -21,7 +21,7 @@ class DesiredState(NamedTuple):
     values: Any = None
     reason: str | None = None
     refused: bool = False  # it is selected but cannot run this version, so what it runs goes on
-    waiting: bool = False  # the same, but only until the canaries have shown the version healthy
+    waiting: bool = False  # the same, but only for the canaries, or for a busy policy
 
 
 def desired_state(deployment: Deployment | None, device: Device, config: Config) -> DesiredState:
@@ -37,8 +37,10 @@ def without_canary(deployment: Deployment | None, device: Device, config: Config
     if deployment is None or deployment.removed:
         return DesiredState(reason="the policy was removed")
     policy, runtime = deployment.policy, deployment.runtime
-    if policy is None or runtime is None:
+    if policy is None or deployment.failure:
         return DesiredState(reason="the policy has stopped")
+    if runtime is None:
+        return DesiredState(reason=CATCHING_UP, refused=True, waiting=True)
     plan = policy.device_plan
     if plan is None:
         return DesiredState(reason="the policy runs wholly at the aggregator")

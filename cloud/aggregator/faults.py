@@ -6,6 +6,7 @@ from typing import Any
 from wellhead.cloud.aggregator.commit import PendingCommit
 from wellhead.cloud.aggregator.downlink import Downlink
 from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model import entries
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.runtime.lineage import Scope
 from wellhead.cloud.runtime.sources import BEHIND, DISK, SENSOR, Fault
@@ -44,7 +45,7 @@ class FaultWatch:
             return
         old, said = list(map(_identity, known)), list(map(_identity, reported))
         if new := [fault for fault in reported if _identity(fault) not in old]:
-            self._pending.record("faults", now, device.name, known + new)
+            self._pending.record(entries.Faults(device.name, known + new), now)
         mended = [each for each in old if each not in said]
         if mended != session.mended:
             session.mended, session.mended_us = mended, now.us
@@ -57,7 +58,8 @@ class FaultWatch:
             self._holding.remove(name)
             known = self._standings.of(name).faults
             if all(fault.cause != BEHIND for fault in known):
-                self._pending.record("faults", now, name, [*known, Fault(BEHIND, _HELD_UP, now.us)])
+                faults = [*known, Fault(BEHIND, _HELD_UP, now.us)]
+                self._pending.record(entries.Faults(name, faults), now)
         self._holding = {name for name in self._holding if name in self._downlink.sessions}
 
     def frame_taken(self, device: Device, frame: Frame, now: Moment) -> None:
@@ -75,14 +77,14 @@ class FaultWatch:
         if not frame.backlog:
             over.append((BEHIND, Scope()))
         if (left := [fault for fault in known if _identity(fault) not in over]) != known:
-            self._pending.record("faults", now, device.name, left)
+            self._pending.record(entries.Faults(device.name, left), now)
 
     def _note_gates(self, name: str, heartbeat: dict[str, Any], now: Moment) -> None:
         known, plans = self._standings.of(name).closed, heartbeat["plans"]
         for policy in sorted({*known, *plans}):
             closed = plans.get(policy, {}).get("closed") or {}
             if closed != known.get(policy, {}):
-                self._pending.record("closed", now, name, policy, closed)
+                self._pending.record(entries.GatesClosed(name, policy, closed), now)
 
     def _is_behind(self, name: str, now: Moment) -> bool:
         """By the steady clock, which no step misleads. One that has just come back gets time."""

@@ -1,6 +1,7 @@
 """Leases: granted the moment a condition holds, renewed while it does, revoked when it ends."""
 
-from wellhead.cloud.aggregator.deployment import Deployment
+from collections import OrderedDict
+
 from wellhead.cloud.aggregator.downlink import Downlink
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.model.moment import Moment
@@ -8,6 +9,7 @@ from wellhead.cloud.runtime import PolicyRuntime
 
 _RESEND_MS = 200
 _OLD_TICK_MS = 300
+_LAG_US = 5_000_000  # a policy that is further behind cannot vouch for its conditions
 
 Granted = dict[tuple[str, str], dict[str, int]]  # (device, policy) -> {gate: activation}
 
@@ -19,11 +21,16 @@ class Leases:
         self.granted: Granted = {}
         self._state = state
         self._downlink = downlink
-        self._switches: list[tuple[PolicyRuntime, int]] = []
-        self._to_renew: set[tuple[str, str]] = set()
+        self._switches: dict[str, tuple[PolicyRuntime, int]] = {}
+        self._to_send: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._changed: set[tuple[str, str]] = set()
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._to_send)
 
     def heartbeat(self, device: str) -> None:
-        self._to_renew |= {(device, policy) for policy in self._state.deployments}
+        self._to_send.update(((device, policy), None) for policy in self._state.deployments)
 
     def frame(self, device: str, now: Moment) -> None:
         """A lease or a revocation that the device has not confirmed may have been lost."""
@@ -33,38 +40,49 @@ class Leases:
             if held != self.granted.get((device, policy), {}) and self._downlink.is_due(
                 device, "leases", policy, _RESEND_MS, now
             ):
-                self._to_renew.add((device, policy))
+                self._to_send[device, policy] = None
 
     def send(self, now: Moment) -> None:
-        before = self.granted
-        switches = [
-            (each.runtime, each.runtime.switches) for each in self._state.running() if each.runtime
-        ]
-        if switches != self._switches:
-            self._switches, self.granted = switches, {}
-            for deployment in self._state.running():
-                self._collect(deployment)
-        changed = set()
-        if before is not self.granted and before != self.granted:
-            changed = {
-                key for key in before | self.granted if before.get(key) != self.granted.get(key)
-            }
-        to_renew, self._to_renew = self._to_renew, set()
-        for device, policy in sorted(changed | to_renew):
+        self._follow_policies()
+        for device, policy in self._state.slicer.some_of(self._to_send):
+            has_changed = (device, policy) in self._changed
+            self._changed.discard((device, policy))
             session = self._downlink.sessions.get(device)
-            if session is None:
-                continue
             leases = self.granted.get((device, policy), {})
-            held = self._downlink.last_seen(device).report(policy).get("leases")
-            if leases or held or (device, policy) in changed:
+            if session is None or (leases and self._is_far_behind(policy, now)):
+                continue
+            if (
+                leases
+                or has_changed
+                or self._downlink.last_seen(device).report(policy).get("leases")
+            ):
                 self._downlink.send(device, "leases", now, policy=policy, leases=leases)
             if leases and now.steady_ms - session.heard_ms > _OLD_TICK_MS:
                 # A lease counts from the tick it echoes, so this one is already partly spent.
                 del session.sent_ms["leases", policy]
                 self._downlink.prompt(device, now)
 
-    def _collect(self, deployment: Deployment) -> None:
-        found: dict[tuple[str, str], int] = {}
-        deployment.use(lambda runtime: found.update(runtime.leases()))
-        for (device, gate), activation in found.items():
-            self.granted.setdefault((device, deployment.name), {})[gate] = activation
+    def _follow_policies(self) -> None:
+        """A busy policy keeps what it has granted."""
+        running = {each.name: each.runtime for each in self._state.running()}
+        for name in self._switches.keys() - running.keys():
+            del self._switches[name]
+            self._grant(name, {})
+        for name, runtime in running.items():
+            if runtime and self._switches.get(name) != (runtime, runtime.switches):
+                self._switches[name] = runtime, runtime.switches
+                self._grant(name, runtime.leases())
+
+    def _grant(self, policy: str, leases: dict[tuple[str, str], int]) -> None:
+        before = {key: self.granted.pop(key) for key in list(self.granted) if key[1] == policy}
+        after: Granted = {}
+        for (device, gate), activation in leases.items():
+            after.setdefault((device, policy), {})[gate] = activation
+        changed = sorted(key for key in before | after if before.get(key) != after.get(key))
+        self.granted |= after
+        self._changed.update(changed)
+        self._to_send.update(dict.fromkeys(changed))
+
+    def _is_far_behind(self, policy: str, now: Moment) -> bool:
+        steps = self._state.deployments[policy].worker.steps
+        return bool(steps) and now.us - steps[0].sent_us > _LAG_US

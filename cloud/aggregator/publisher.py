@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from wellhead.cloud.aggregator.deployment import Publication
 from wellhead.cloud.aggregator.downlink import Message
 from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.effects import Publication
 from wellhead.cloud.model.moment import Moment
 from wellhead.protocol import rows
 

@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import cbor2
-
+from wellhead.cloud.aggregator.apply import replay
+from wellhead.cloud.aggregator.checkpoints import Checkpoints
 from wellhead.cloud.aggregator.commit import Commit
-from wellhead.cloud.aggregator.core import CHECKPOINT_FORMAT, Aggregator
+from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.deployment import Compiler
 from wellhead.cloud.aggregator.state import State
-from wellhead.cloud.control.devices import LastSeen
+from wellhead.cloud.model.checkpoints import Checkpoint, Rows
 from wellhead.cloud.model.config import Config
-from wellhead.cloud.model.errors import RefusedError, check_format
-from wellhead.cloud.model.rows import Outcome
-from wellhead.cloud.scale.flink.folder import SharedFolder
+from wellhead.cloud.model.effects import Outcome
+from wellhead.cloud.model.entries import decode
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.moment import Jump
 
 _REPLAY_BATCH = 500
 
@@ -29,10 +30,11 @@ class Log(Protocol):
 
 
 class Store(Protocol):
-    def checkpoint(self) -> tuple[int, bytes] | None: ...
+    def checkpoint(self) -> tuple[int, Rows] | None: ...
     def position(self) -> int: ...
     def write(self, outcomes: Sequence[Outcome]) -> None: ...
-    def save(self, position: int, state: bytes) -> None: ...
+    def save(self, checkpoint: Checkpoint) -> None: ...
+    def expire(self, now_us: int, jumps: Sequence[Jump]) -> None: ...
 
 
 @dataclass
@@ -45,38 +47,30 @@ class Disk:
         if commit.entries:
             self.log.append(commit.first, commit.entries)
         if commit.outcomes:
-            self._keep(commit.outcomes)
-        if commit.checkpoint is not None:
-            self.store.save(commit.last, commit.checkpoint)
-            self.log.trim(commit.last)
-
-    def _keep(self, outcomes: Sequence[Outcome]) -> None:
-        self.store.write(outcomes)
-        for outcome in outcomes:
-            for folder, name, data in outcome.shared:
-                SharedFolder(folder).add(name, data)
+            self.store.write(commit.outcomes)
+        if commit.checkpoint:
+            self.store.save(commit.checkpoint)
+            self.log.trim(commit.checkpoint.position)
 
     def recover(self, config: Config, compiler: Compiler, root_key: bytes) -> Aggregator:
         state = State(compiler, config.wait_ms)
-        seen = {}
-        if checkpoint := self.store.checkpoint():
-            saved = cbor2.loads(checkpoint[1])
-            check_format("the store's checkpoint", saved.get("format"), CHECKPOINT_FORMAT)
-            state.restore(saved["ledger"])
-            seen = {name: LastSeen(**heard) for name, heard in saved["heard"].items()}
+        checkpoints = Checkpoints(state)
+        if saved := self.store.checkpoint():
+            checkpoints.restore(saved[1])
         outcomes = []
         for _, entry in self.log.recover(state.position):
             # What it published is dropped here: that went out before the crash, or is stale.
-            outcome, _ = state.apply(*cbor2.loads(entry))
-            if not outcome.is_empty:
+            if not (outcome := replay(state, decode(entry))).is_empty:
                 outcomes.append(outcome)
             if len(outcomes) == _REPLAY_BATCH:
-                self._keep(outcomes)
+                self.store.write(outcomes)
                 outcomes = []
-        self._keep(outcomes)
+        if outcomes:
+            self.store.write(outcomes)
         if self.store.position() > state.position:
             raise RefusedError(
                 "the store holds rows that the log does not; restore the data folder from a backup"
             )
-        seen = {name: heard for name, heard in seen.items() if name in state.devices}
-        return Aggregator(state, seen, config, compiler, root_key)
+        for name in checkpoints.seen.keys() - state.devices.keys():
+            del checkpoints.seen[name]
+        return Aggregator(state, checkpoints, config, compiler, root_key)

@@ -5,6 +5,7 @@ from typing import Any
 from wellhead.cloud.aggregator.commit import PendingCommit
 from wellhead.cloud.aggregator.downlink import Downlink
 from wellhead.cloud.control.devices import Device
+from wellhead.cloud.model import entries
 from wellhead.cloud.model.moment import Moment
 
 _ASK_AGAIN_MS = 1000
@@ -27,7 +28,9 @@ class Restating:
             if newest is None or not report.get("digest"):
                 continue
             if policy not in device.holds and policy not in standing.untold:
-                self._pending.record("untold", now, name, policy)  # it ran this unknown to us
+                self._pending.record(
+                    entries.AlarmsUntold(name, policy), now
+                )  # it ran this unknown to us
             if report["digest"] != newest.digest or report.get("failed"):
                 continue
             if digests := report.get("alarms"):
@@ -41,7 +44,7 @@ class Restating:
         policy = next((each for each, number in asked.items() if number == message["id"]), None)
         if policy is not None:
             del asked[policy]
-            self._pending.record("restated", now, name, policy)
+            self._pending.record(entries.AlarmsRestated(name, policy), now)
         return bool(message["id"] < 0)
 
     def _compare(self, name: str, policy: str, digests: dict[str, int], now: Moment) -> None:
@@ -52,7 +55,7 @@ class Restating:
             difference = digests[kind.origin] ^ alarm_list.digest(name, policy, rule)
             is_settled = not difference and alarm_list.has_unsure(name, policy, rule)
             if difference != known.get(f"{policy}.{rule}", 0) or is_settled:
-                self._pending.record("compared", now, name, policy, rule, difference)
+                self._pending.record(entries.AlarmsCompared(name, policy, rule, difference), now)
 
     def _ask(self, name: str, policy: str, now: Moment) -> None:
         if self._downlink.is_due(name, "ask", policy, _ASK_AGAIN_MS, now):

@@ -1,5 +1,7 @@
 """Bringing each device to the plans it should run, and noticing when an old one has drained."""
 
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from wellhead.cloud.aggregator.board_plans import plan_for
@@ -7,6 +9,7 @@ from wellhead.cloud.aggregator.commit import PendingCommit
 from wellhead.cloud.aggregator.desired import DesiredState, desired_state, is_answered, is_for
 from wellhead.cloud.aggregator.downlink import Downlink
 from wellhead.cloud.control.devices import Assignment
+from wellhead.cloud.model import entries
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.moment import Moment
 from wellhead.protocol.envelope import MAX_BYTES
@@ -25,6 +28,33 @@ class Rollout:
         self._state = pending.state
         self._downlink = downlink
         self._config = config
+        self._to_reconcile: OrderedDict[str, None] = OrderedDict()
+        self._to_send: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._skipped: dict[str, dict[str, None]] = defaultdict(dict)  # devices, by busy policy
+
+    @property
+    def has_work(self) -> bool:
+        is_ready = not all(map(self._is_busy, self._skipped))
+        return is_ready or bool(self._to_reconcile or self._to_send)
+
+    def work(self, now: Moment) -> None:
+        """One slice of it: a large fleet takes several."""
+        for policy in [policy for policy in self._skipped if not self._is_busy(policy)]:
+            self._to_reconcile.update(self._skipped.pop(policy))
+        if self._to_send:
+            for name, policy in self._state.slicer.some_of(self._to_send):
+                self._send(name, policy, now)
+        else:
+            for name in self._state.slicer.some_of(self._to_reconcile):
+                self.reconcile(name, now)
+
+    def reconcile_all(self, now: Moment) -> None:
+        self._to_reconcile.update(dict.fromkeys(self._downlink.sessions))
+        self.work(now)
+
+    def committed(self, assignments: Iterable[tuple[str, str]], now: Moment) -> None:
+        self._to_send.update(dict.fromkeys(sorted(assignments)))
+        self.work(now)
 
     def reconcile(self, name: str, now: Moment) -> None:
         session = self._downlink.sessions.get(name)
@@ -50,14 +80,22 @@ class Rollout:
             drained = session.leaving - {(part.policy, part.digest) for part in frame.parts}
             session.leaving -= drained
             for policy, digest in sorted(drained):
-                self._pending.record("drained", now, name, policy, digest)
+                self._pending.record(entries.Drained(name, policy, digest), now)
             if session.leaving:
                 self._downlink.prompt(name, now)
 
-    def send(self, name: str, policy: str, now: Moment) -> None:
+    def _is_busy(self, policy: str) -> bool:
+        deployment = self._state.deployments.get(policy)
+        return deployment is not None and deployment.running and deployment.runtime is None
+
+    def _send(self, name: str, policy: str, now: Moment) -> None:
         """Send an order that is now durable, unless it has been overtaken."""
         session = self._downlink.sessions.get(name)
         if session is None or (name, policy) in self._pending.next.assignments:
+            return
+        if self._is_busy(policy):
+            self._skipped[policy][name] = None
+            session.sent_ms.pop(("order", policy), None)
             return
         device, deployment = self._state.devices[name], self._state.deployments.get(policy)
         assignment, wanted = (
@@ -102,6 +140,9 @@ class Rollout:
     def _reconcile(
         self, name: str, policy: str, report: dict[str, Any], seen: int, now: Moment
     ) -> None:
+        if self._is_busy(policy):
+            self._skipped[policy][name] = None
+            return
         device, session = self._state.devices[name], self._downlink.sessions[name]
         wanted = desired_state(self._state.deployments.get(policy), device, self._config)
         assignment = device.assignments.get(policy)
@@ -123,4 +164,6 @@ class Rollout:
     def _give(self, name: str, policy: str, wanted: DesiredState, seen: int, now: Moment) -> None:
         generation = max(self._state.devices[name].generation, seen) + 1
         self._downlink.sessions[name].unsendable.pop(policy, None)
-        self._pending.record("order", now, name, policy, list(Assignment(generation, *wanted[:3])))
+        self._pending.record(
+            entries.Assign(name, policy, list(Assignment(generation, *wanted[:3]))), now
+        )

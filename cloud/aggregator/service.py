@@ -11,13 +11,17 @@ from typing import Any, Protocol, TypeVar
 from wellhead.cloud.aggregator.clock import Clock
 from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.core import Aggregator
-from wellhead.cloud.aggregator.recovery import Disk, Log
-from wellhead.cloud.aggregator.watchdog import watching
+from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.recovery import Disk
+from wellhead.cloud.aggregator.slices import Task
 from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.moment import Jump, Moment
-from wellhead.cloud.storage.store import SqliteStore
 
+EVERY = "*"  # policy
 _TICK_S = 0.05
+_POLL_S = 0.002
+_SETTLE_S = 0.25
+_CATCH_UP_S = 25
 # Between commits, for each device in the last one, so that under load each sync covers many frames.
 _GATHER_S, _LONGEST_GATHER_S = 0.005, 0.05
 _RETRY_S = 1.0
@@ -47,14 +51,12 @@ class Service:
     def __init__(
         self,
         aggregator: Aggregator,
-        log: Log,
-        store: SqliteStore,
+        disk: Disk,
         make_link: Callable[..., Link],
     ) -> None:
         self.aggregator = aggregator
         self.stopping = asyncio.Event()
-        self._disk = Disk(log, store)
-        self._store = store
+        self._disk = disk
         # Its own thread: reads of a slow database can fill the shared pool.
         self._writer = ThreadPoolExecutor(1, "disk")
         self._shards: frozenset[int] | None = None  # those that the link follows
@@ -66,17 +68,20 @@ class Service:
             self._connection,
             aggregator.state.counters,
             self.sender,
-            self._is_write_slow,
+            self._must_hold,
         )
         self._write_began_s: float | None = None
         self._work = asyncio.Event()
+        self._put_off = asyncio.Event()
+        self._idle_s = 0.0  # when no policy was last busy
         self._rows = asyncio.Event()
         self._waiting: list[asyncio.Future[None]] = []
         self._disk_error: str | None = None
-        self._flush_is_set = False
+        self._flush_is_set = self._has_ended = False
         self._expired_ms = -_EXPIRE_MS
         self._warned: set[str] = set()
-        self._tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [self.link.run, self._tick]
+        self._tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [self.link.run]
+        self._tasks += self._tick, self._work_off
         self._warners: list[Callable[[], list[str]]] = []
         self._commit_listeners: list[Callable[[Commit], None]] = []
         self._connection_listeners: list[Callable[[bool], None]] = []
@@ -122,12 +127,11 @@ class Service:
         ]
         if warning := self._clock.warning():
             found.append(warning)
-        found += self.aggregator.handover.warnings()
         return found + [warning for warner in self._warners for warning in warner()]
 
     async def run(self) -> None:
         """Until `stop`. It ends with a checkpoint, so the next start has nothing to replay."""
-        with watching(self.aggregator.state.steps), self._writer:
+        with self.aggregator.state.slicer.timing(), self._writer:
             await self._run()
 
     async def _run(self) -> None:
@@ -143,15 +147,55 @@ class Service:
         self._work.set()
         self._rows.set()
 
-    async def change(self, action: Callable[[Moment], Reply]) -> Reply:
-        """Apply a change now, and return once it is durable."""
+    async def change(self, action: Callable[[Moment], Reply], needs: str | None = None) -> Reply:
+        """Apply a change, and return once it has taken effect and is durable.
+
+        `needs` is the policy, or EVERY, whose state the change reads. It must catch up first.
+        """
+        if needs:
+            await self.caught_up(needs)
         if self._disk_error or self.stopping.is_set():
             raise UnavailableError(self._disk_error or "the aggregator is stopping")
+        busy = self.aggregator.state.busy
+        before = {each.worker: each.worker.sent for each in busy}
         reply = action(self._clock())
         self._flush()
+        for worker, sent in [(each.worker, each.worker.sent) for each in busy]:
+            while sent != before.get(worker) and worker.taken < sent and not self.stopping.is_set():
+                await asyncio.sleep(_POLL_S)
+        if self._has_ended:
+            raise UnavailableError("the aggregator has stopped; this change may have been kept")
         self._waiting.append(durable := asyncio.get_running_loop().create_future())
         self._work.set()
         await durable
+        return reply
+
+    async def caught_up(self, policy: str) -> None:
+        """Wait until the policy, or EVERY one, has done all its steps."""
+        ends_s = time.monotonic() + _CATCH_UP_S
+        while behind := [each for each in self._behind() if policy in (EVERY, each.name)]:
+            if time.monotonic() > ends_s:
+                raise UnavailableError(f"`{behind[0].name}` is still catching up; try again")
+            for deployment in behind:
+                deployment.worker.drain()
+            await asyncio.sleep(0)
+
+    async def settled(self, patience_s: float = _SETTLE_S) -> None:
+        """Before a view: wait for busy policies, unless they have been busy for long."""
+        while time.monotonic() - self._idle_s < patience_s and self._behind():
+            await asyncio.sleep(0)
+
+    async def sliced(self, function: Callable[[], Reply]) -> Reply:
+        """Run long Python code in time slices. Between them the aggregator may change."""
+        slicer, task = self.aggregator.state.slicer, Task(function)
+        try:
+            slicer.begin()
+            while not slicer.run(task):
+                await asyncio.sleep(0)
+                slicer.begin()
+        finally:
+            task.cancel()
+        reply: Reply = task.result
         return reply
 
     def next_rows(self) -> asyncio.Event:
@@ -167,10 +211,15 @@ class Service:
         name = topic.rpartition("/")[2]
         return name if name in self.aggregator.state.devices else ""
 
-    def _is_write_slow(self) -> bool:
-        """Reading on would slow it further, and lengthen the commit that an alarm must join."""
+    def _behind(self) -> list[Deployment]:
+        deployments = self.aggregator.state.deployments.values()
+        return [each for each in deployments if each.is_busy or each.worker.is_suspended]
+
+    def _must_hold(self) -> bool:
+        """Reading on would slow a write further, and lengthen the commit that alarms must join."""
         began_s = self._write_began_s
-        return began_s is not None and time.monotonic() - began_s > _SLOW_WRITE_S
+        is_write_slow = began_s is not None and time.monotonic() - began_s > _SLOW_WRITE_S
+        return is_write_slow or self.aggregator.is_flooded
 
     def _receive(self, topic: str, payload: bytes) -> None:
         self.aggregator.receive(topic, payload, self._clock())
@@ -191,11 +240,24 @@ class Service:
         self.link.send(self.aggregator.take_messages(self._clock()))
         if self.aggregator.has_commit:
             self._work.set()
+        if self.aggregator.has_work:
+            self._put_off.set()
+        if not self.aggregator.state.busy:
+            self._idle_s = time.monotonic()
+
+    async def _work_off(self) -> None:
+        while await self._put_off.wait():
+            self._put_off.clear()
+            self.aggregator.work(self._clock())
+            self._flush()
+            await asyncio.sleep(0)
+            if self._write_began_s is not None:  # that thread needs the interpreter's lock
+                await asyncio.sleep(_POLL_S)
 
     async def _tick(self) -> None:
         while True:
             await asyncio.sleep(_TICK_S)
-            self.aggregator.tick(self._clock(), self.link.behind)
+            self.aggregator.tick(self._clock(), self.link.behind or self.aggregator.is_flooded)
             self._flush()
             warnings = set(self.warnings())
             for warning in warnings - self._warned:
@@ -204,11 +266,13 @@ class Service:
 
     async def _commit_until_stopped(self) -> None:
         while True:
-            is_last = self.stopping.is_set()
+            is_last = self._has_ended = self.stopping.is_set()
             self._work.clear()
             waiting, self._waiting = self._waiting, []
             now = self._clock()
             commit = self.aggregator.take_commit(now, checkpoint=is_last)
+            if self.aggregator.has_work:
+                self._put_off.set()
             if commit and await self._write(commit, waiting):
                 self.aggregator.committed(commit, self._clock())
                 self._flush()
@@ -264,4 +328,5 @@ class Service:
     async def _expire(self, now: Moment) -> None:
         self._expired_ms = now.steady_ms
         with suppress(OSError):  # the next commit reports a failing disk
-            await asyncio.wrap_future(self._writer.submit(self._store.expire, now.us, self.jumps))
+            expiring = self._writer.submit(self._disk.store.expire, now.us, self.jumps)
+            await asyncio.wrap_future(expiring)

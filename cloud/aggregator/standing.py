@@ -1,25 +1,23 @@
-"""What the log knows to be amiss with each device: its faults, its open gaps and its alarms.
+"""What the log knows to be amiss with each device: its faults, its open gaps and its alarms."""
 
-It is kept beside `Device` and not in it, so checkpoints and handovers keep their format.
-"""
-
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.control.devices import Device
 from wellhead.cloud.model.rows import Gap
 from wellhead.cloud.runtime.lineage import Scope
 from wellhead.cloud.runtime.sources import MISSING, Fault
 from wellhead.edge.engine.values import NEVER
 
-if TYPE_CHECKING:
-    from wellhead.cloud.aggregator.state import State
-
 _MAX_ENDED = 64
-_JUST_ENDED, _SETTLED = -1, NEVER - 1
+JUST_ENDED, SETTLED = -1, NEVER - 1
 _FORMER_BOOTS = 4  # an outbox drains in order, so only the last can have frames with no ack
+# The stored format: a field that is renamed must keep its name here.
+_SAVED = (
+    *("faults", "missing", "ended", "closed", "last_closed", "is_restored", "dropped_us"),
+    *("awaited", "open", "running", "late", "shift_us", "untold", "differences"),
+)
 
 
 class OpenGap(NamedTuple):
@@ -56,7 +54,7 @@ class Standing:
     def note_ended(self, scope: Scope, t: int, what: str = "the rule has been stopped") -> None:
         what = f"{scope.stream} has failed" if scope.stream else what
         others = [fault for fault in self.ended if fault.scope != scope]
-        self.ended = [*others[-_MAX_ENDED:], Fault(MISSING, f"{what} since", t, scope, _JUST_ENDED)]
+        self.ended = [*others[-_MAX_ENDED:], Fault(MISSING, f"{what} since", t, scope, JUST_ENDED)]
 
     def set_back(self, moved: Callable[[int], int]) -> None:
         """Else rows would be taken for older than these times until the clock had passed them."""
@@ -75,7 +73,7 @@ class Standing:
         return {gate for gate, t in self.closed.get(policy, {}).items() if t <= since_us}
 
     def snapshot(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value}
+        return {name: value for name in _SAVED if (value := getattr(self, name))}
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Standing":
@@ -94,85 +92,26 @@ class Standing:
 class Standings:
     """Changed only by entries of the log."""
 
-    def __init__(self, state: "State") -> None:
-        self._state = state
+    def __init__(self) -> None:
         self._devices: dict[str, Standing] = {}
         self._former: dict[str, list[Any]] = {}  # of names unenrolled: frames taken, progress
-        self.kinds: dict[str, Callable[..., None]] = {
-            "faults": self._faults,
-            "closed": self._closed,
-            "restored": self._restored,
-            "untold": self.want_restated,
-            "restated": self._restated,
-            "compared": self._compared,
-        }
 
     def of(self, device: str) -> Standing:
         return self._devices.get(device) or self._devices.setdefault(device, Standing())
-
-    def tell(self, name: str, deployments: Iterable[Deployment] | None = None) -> None:
-        """Let policies' conditions know of a device's faults."""
-        faults = self.of(name).all_faults
-        for deployment in self._state.running() if deployments is None else deployments:
-            deployment.use(lambda runtime: runtime.set_faults(name, faults))
-
-    def note_missing(self, name: str, until_us: int, detail: str, is_lost: bool = False) -> None:
-        """Whatever it said before may have been overtaken by something that is not here."""
-        self.of(name).missing = Fault(MISSING, detail, until_us)
-        self._state.alarm_list.doubt(name, is_lost)
-        for policy in self._state.devices[name].holds:
-            self.want_restated(name, policy)
-        self.tell(name)
-
-    def settle(self, name: str, progress_us: int) -> None:
-        """After a frame: a rule that tells only of changes is current once it has had its say."""
-        standing = self.of(name)
-        if all(fault.passed_us == _SETTLED for fault in standing.ended):
-            return
-        runtimes = {each.name: each.runtime for each in self._state.running() if each.runtime}
-        versions = [
-            (p, run.lineages)
-            for p, runtime in runtimes.items()
-            for run in runtime.versions.values()
-        ]
-        delays = {0}.union(*(lineages.delays_us for _, lineages in versions))
-        ended = []
-        for fault in standing.ended:
-            for policy, lineages in versions if fault.passed_us == _JUST_ENDED else ():
-                if fault.scope.policy in (None, policy) and lineages.must_restate(fault.scope):
-                    self.want_restated(name, policy)
-                    runtimes[policy].restate(name)
-            passed_us = max(progress_us - fault.since_us, fault.passed_us or 0, 0)
-            reached_us = max(delay for delay in delays if delay <= passed_us)
-            ended.append(
-                fault._replace(passed_us=_SETTLED if reached_us == max(delays) else reached_us)
-            )
-        if ended != standing.ended:
-            standing.ended = ended
-            self.tell(name)
 
     def want_restated(self, name: str, policy: str) -> None:
         if policy not in (untold := self.of(name).untold):
             untold.append(policy)
 
-    def note_gone(self, name: str, scope: Scope) -> None:
-        """Rules that no longer run may come back, and their rows so far are then out of date."""
-        if (progress_us := self._state.devices[name].progress_us) is not None:
-            self.of(name).note_ended(scope, progress_us)
-            self.tell(name)
-
-    def note_overtaken(self, name: str, scope: Scope, t: int, what: str) -> None:
-        """Rows from before `t` would have had a successor, but its events could not be used."""
-        if not any((each.scope, each.since_us) == (scope, t) for each in self.of(name).ended):
-            self.of(name).note_ended(scope, t, what)
-            self.tell(name)
+    def restated(self, name: str, policy: str) -> None:
+        standing = self.of(name)
+        standing.untold = [each for each in standing.untold if each != policy]
 
     def forget_policy(self, name: str, policy: str) -> None:
         """The device no longer holds any version of it."""
         standing = self.of(name)
         standing.awaited.pop(policy, None)
-        self.note_gone(name, Scope(policy=policy))
-        self._restated(name, policy)
+        self.restated(name, policy)
         for found in standing.late, standing.differences, standing.last_closed:
             for rule in [rule for rule in found if rule.partition(".")[0] == policy]:
                 del found[rule]
@@ -186,49 +125,22 @@ class Standings:
 
     def enroll(self, device: Device) -> None:
         device.taken, device.progress_us = self._former.pop(device.name, ({}, None))
-        self.note_gone(device.name, Scope())
 
-    def take_out(self, is_leaving: Callable[[str], bool]) -> dict[str, Any]:
-        devices, former = ([*filter(is_leaving, each)] for each in (self._devices, self._former))
-        return {
-            "devices": {name: self._devices.pop(name).snapshot() for name in devices},
-            "former": {name: self._former.pop(name) for name in former},
-        }
+    def names(self) -> set[str]:
+        return self._devices.keys() | self._former.keys()
 
-    def snapshot(self) -> dict[str, Any]:
-        saved = ((name, standing.snapshot()) for name, standing in self._devices.items())
-        return {"devices": {name: each for name, each in saved if each}, "former": self._former}
+    def save(self, name: str) -> list[Any]:
+        standing = self._devices.get(name)
+        return [standing.snapshot() if standing else {}, self._former.get(name)]
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        """Adds to what there is, so it takes a handover's too."""
-        self._devices |= {name: Standing.restore(s) for name, s in saved.get("devices", {}).items()}
-        self._former |= saved.get("former", {})
+    def take_out(self, name: str) -> list[Any]:
+        saved = self.save(name)
+        self._devices.pop(name, None)
+        self._former.pop(name, None)
+        return saved
 
-    def _faults(self, name: str, faults: list[list[Any]]) -> None:
-        self.of(name).faults = [Fault.restore(each) for each in faults]
-        self.tell(name)
-
-    def _closed(self, name: str, policy: str, closed: dict[str, int]) -> None:
-        standing = self.of(name)
-        before = standing.closed.pop(policy, {})
-        if closed:
-            standing.closed[policy] = closed
-        for gate, t in closed.items():
-            if t and t != before.get(gate):
-                standing.last_closed[f"{policy}.{gate}"] = min(t, self._state.now_us)
-
-    def _restored(self) -> None:
-        for name in self._state.devices:
-            self.of(name).is_restored = True
-
-    def _restated(self, name: str, policy: str) -> None:
-        standing = self.of(name)
-        standing.untold = [each for each in standing.untold if each != policy]
-
-    def _compared(self, name: str, policy: str, rule: str, difference: int) -> None:
-        differences = self.of(name).differences
-        differences.pop(f"{policy}.{rule}", None)
-        self._state.alarm_list.compared(name, policy, rule, difference)
-        if difference:
-            differences[f"{policy}.{rule}"] = difference
-            self.want_restated(name, policy)
+    def restore(self, name: str, standing: dict[str, Any], former: list[Any] | None) -> None:
+        if standing:
+            self._devices[name] = Standing.restore(standing)
+        if former:
+            self._former[name] = former

@@ -62,8 +62,7 @@ class Unpacker:
         except Refused as refusal:
             self._state.counters[f"packed blocks refused: {refusal.reason}"] += 1
             if device is not None:
-                refused, reason = self._downlink.last_seen(name).refused, f"block: {refusal.reason}"
-                refused[reason] = refused.get(reason, 0) + 1
+                self._downlink.last_seen(name).count_refusal(f"block: {refusal.reason}")
             return []
         self._state.counters["packed blocks"] += 1
         return [(block.topic, block.to_json(name))]

@@ -10,6 +10,7 @@ from wellhead.cloud.aggregator.leases import Leases
 from wellhead.cloud.aggregator.restating import Restating
 from wellhead.cloud.aggregator.rollout import Rollout
 from wellhead.cloud.control.devices import Device, Session, remember
+from wellhead.cloud.model import entries
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.posts import plain
@@ -59,8 +60,7 @@ class Uplink:
         except Refused as refusal:
             self._state.counters[f"refused: {refusal.reason}"] += 1
             if device is not None:
-                refused = self._downlink.last_seen(device.name).refused
-                refused[refusal.reason] = refused.get(refusal.reason, 0) + 1
+                self._downlink.last_seen(device.name).count_refusal(refusal.reason)
                 if refusal.reason == "signature":
                     self._downlink.wrong_keys.add(device.name)
 
@@ -144,14 +144,14 @@ class Uplink:
             self._set_presence(device, True, False, now)
         remember(last_seen.ticks, boot, tick)
         self._downlink.wrong_keys.discard(name)
-        session.heard_ms, last_seen.heard_us = now.steady_ms, now.us
+        session.heard_ms, last_seen.heard_us, last_seen.is_saved = now.steady_ms, now.us, False
         self._offline_at_ms[name] = self._listened_ms(now) + last_seen.patience_ms
         return True
 
     def _heartbeat(self, device: Device, heartbeat: dict[str, Any], now: Moment) -> None:
         name = device.name
         last_seen = self._downlink.last_seen(name)
-        last_seen.heartbeat = heartbeat
+        last_seen.heartbeat, last_seen.is_saved = heartbeat, False
         session = self._downlink.sessions[name]
         session.reported, session.reported_ms = True, now.steady_ms
         self._offline_at_ms[name] = session.heard_ms - self._excused_ms + last_seen.patience_ms
@@ -160,7 +160,7 @@ class Uplink:
             for stream, found in heartbeat["streams"].items()
         }
         if streams != device.streams:
-            self._pending.record("announce", now, name, streams)
+            self._pending.record(entries.Announce(name, streams), now)
         self._faults.heartbeat(device, heartbeat, now)
         self._restating.heartbeat(device, heartbeat, now)
         if heartbeat.get("backlog") == 0:
@@ -182,7 +182,7 @@ class Uplink:
         if frame.follows(last_seq):
             if frame.backlog and device.online:
                 self._set_presence(device, True, False, now)
-            self._pending.record("frame", now, name, message, frame=frame)
+            self._pending.record(entries.Frame(name, message, frame), now)
             last_seq = frame.seq
             if is_newest:
                 self._faults.frame_taken(device, frame, now)
@@ -205,7 +205,7 @@ class Uplink:
 
     def _set_presence(self, device: Device, online: bool, caught_up: bool, now: Moment) -> None:
         if (online, caught_up) != (device.online, device.caught_up):
-            self._pending.record("presence", now, device.name, online, caught_up)
+            self._pending.record(entries.Presence(device.name, online, caught_up), now)
 
 
 def _read_frame(device: Device, message: dict[str, Any]) -> reader.Frame:

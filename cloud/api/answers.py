@@ -3,6 +3,8 @@
 import asyncio
 from typing import Any
 
+from wellhead.cloud.aggregator import currency
+from wellhead.cloud.aggregator.deployment import CATCHING_UP
 from wellhead.cloud.api.context import Context
 from wellhead.cloud.model import ordering
 from wellhead.cloud.model.errors import ConflictError
@@ -18,19 +20,20 @@ async def answer(
     """The rows are chosen in one step. Whether each is current is then found in slices."""
     aggregator = context.service.aggregator
     state = aggregator.state
+    await context.service.caught_up(policy)
     runtime = aggregator.query(policy, name, args, lambda runtime, _: runtime)
     version, marker = runtime.policy, aggregator.marker(runtime, name)
     key = list(version.query_sources[name].shape.key)
     rule = version.aggregator_plan["queries"][name].get("stored")  # if Flink runs the source
 
-    def check_unchanged() -> None:
+    def is_readable() -> bool:
         found = state.deployments.get(policy)
-        if not (found and found.running and found.runtime is runtime and found.policy is version):
+        if not (found and found.worker.runtime is runtime and found.policy is version):
             raise ConflictError("the policy has just been changed; ask again")
+        return found.runtime is not None
 
     def marks(t: int, record: Record) -> Record:
-        check_unchanged()
-        return marker(t, record)
+        return marker(t, record) if is_readable() else currency.marks(CATCHING_UP)
 
     if not (as_part or rule) and state.shards == ALL:
         events = aggregator.query(policy, name, args, lambda _, a: runtime.queries.ask(name, a))
@@ -38,7 +41,8 @@ async def answer(
     stored: list[Event] | None = None
     if rule:
         stored = await asyncio.to_thread(context.history.latest, policy, rule, key)
-        check_unchanged()
+        await context.service.caught_up(policy)
+        is_readable()
     # Only a device's owner knows its presence, tags and params, which a query may read.
     is_whole = state.shards == ALL or (stored is not None and "device" not in key)
 

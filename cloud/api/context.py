@@ -1,13 +1,14 @@
 """What the routes need from the server."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import IO
 
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.control.tokens import Caller, Tokens
 from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.pacing import Pacer
+from wellhead.cloud.scale.migration import ShardMigration
 from wellhead.cloud.storage.history import History
 
 
@@ -17,10 +18,11 @@ class Context:
     history: History
     tokens: Tokens
     broker: BrokerAddress
+    handover: ShardMigration
+    pacer: Pacer
     is_joined: bool  # whether another aggregator runs that broker
     others: Callable[[], dict[str, list[int]]]  # the shards of the aggregators that share it
     backup: Callable[[], IO[bytes]]  # a temporary file; it blocks
     device_login: Callable[[str, bytes], dict[str, str]]  # from a device's name and key
     # Under `--listen`, a token's login at the broker. The function says if the token has ended.
     viewer: Callable[[Caller, Callable[[], bool]], dict[str, str]] | None
-    pacer: Pacer = field(default_factory=Pacer)

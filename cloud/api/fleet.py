@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from wellhead.cloud.aggregator.service import EVERY
 from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body
@@ -88,14 +89,15 @@ def fleet_routes(context: Context) -> APIRouter:
     async def enroll(body: Enrolment, request: Request) -> Any:
         """Enroll a device. Its key is given out only here."""
         key = await service.change(
-            lambda now: aggregator.enroll(body.device, body.tags, who(request), now, body.replace)
+            lambda now: aggregator.enroll(body.device, body.tags, who(request), now, body.replace),
+            EVERY if body.replace else None,
         )
         return identity(body.device, key)
 
     @routes.delete("/devices/{device}", **needs(Role.ADMIN))
     async def unenroll(device: str, request: Request) -> schemas.Named:
         """Forget a device and its key. Its stored rows stay."""
-        await service.change(lambda now: aggregator.unenroll(device, who(request), now))
+        await service.change(lambda now: aggregator.unenroll(device, who(request), now), EVERY)
         return {"device": device}
 
     @routes.put("/devices/{device}/tags", **needs(Role.ADMIN))

@@ -116,7 +116,9 @@ def policy_routes(context: Context) -> APIRouter:
             canary = (body.canary, body.canary_s) if body.canary else None
             return aggregator.deploy(admitted, who(request), now, canary, body.expires_s)
 
-        return await service.change(change)
+        pushed = await service.change(change, policy)
+        deployment = aggregator.state.deployments.get(policy)  # by now it has chosen its canaries
+        return pushed | {"canary": deployment and aggregator.canaries.view(deployment)}
 
     @routes.delete("/{policy}", response_model=schemas.Removed, **needs(Role.AUTHOR))
     async def remove(policy: str, request: Request) -> Any:
@@ -152,7 +154,9 @@ def policy_routes(context: Context) -> APIRouter:
     async def rollback(policy: str, request: Request, body: Rollback | None = None) -> Any:
         """Push an earlier version's text and files again, as a new version."""
         to = body.to if body else None
-        return await service.change(lambda now: aggregator.rollback(policy, to, who(request), now))
+        return await service.change(
+            lambda now: aggregator.rollback(policy, to, who(request), now), policy
+        )
 
     @routes.get("/{policy}/params", **needs(Role.VIEW))
     async def params(policy: str) -> list[ParamView]:

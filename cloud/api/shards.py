@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request
 from pydantic import Base64Bytes, Field
 
 from wellhead.cloud.aggregator.admission import admit_device
+from wellhead.cloud.aggregator.service import EVERY
 from wellhead.cloud.aggregator.shards.bundles import MAX_BYTES
 from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs, who
@@ -47,7 +48,7 @@ class Lodger(Body):
 def shard_routes(context: Context) -> APIRouter:
     service = context.service
     routes = router("shards")
-    handover = service.aggregator.handover
+    handover = context.handover
 
     @routes.get("/shards", response_model=schemas.Ownership, **needs(Role.VIEW))
     async def shards() -> Any:
@@ -83,7 +84,7 @@ def _step_routes(context: Context) -> APIRouter:
     """Only `wellhead handover` calls these, so they are no part of the published API."""
     service = context.service
     routes = APIRouter(prefix="/handover", include_in_schema=False)
-    handover = service.aggregator.handover
+    handover = context.handover
     pieces = bytearray()
 
     def uploaded(upload: Upload) -> bytes:
@@ -102,14 +103,18 @@ def _step_routes(context: Context) -> APIRouter:
 
     @routes.post("/describe", **needs(Role.ADMIN))
     async def describe(body: Shards) -> Any:
+        await service.caught_up(EVERY)
         return b64encode(handover.describe(parse_shards(body.shards))).decode()
 
     @routes.post("/hold", **needs(Role.ADMIN))
     async def hold(body: Upload, request: Request) -> Any:
-        return await service.change(lambda now: handover.hold(uploaded(body), who(request), now))
+        return await service.change(
+            lambda now: handover.hold(uploaded(body), who(request), now), EVERY
+        )
 
     @routes.post("/marks", **needs(Role.ADMIN))
     async def marks() -> Any:
+        await service.caught_up(EVERY)
         return handover.marks(service.now())
 
     @routes.post("/call_off", **needs(Role.ADMIN))
@@ -120,7 +125,7 @@ def _step_routes(context: Context) -> APIRouter:
     async def release(body: Release, request: Request) -> Any:
         shards = parse_shards(body.shards)
         return await service.change(
-            lambda now: handover.release(shards, body.to, body.marks, who(request), now)
+            lambda now: handover.release(shards, body.to, body.marks, who(request), now), EVERY
         )
 
     @routes.post("/bundle", **needs(Role.ADMIN))
@@ -130,7 +135,9 @@ def _step_routes(context: Context) -> APIRouter:
 
     @routes.post("/adopt", **needs(Role.ADMIN))
     async def adopt(body: Upload, request: Request) -> Any:
-        return await service.change(lambda now: handover.adopt(uploaded(body), who(request), now))
+        return await service.change(
+            lambda now: handover.adopt(uploaded(body), who(request), now), EVERY
+        )
 
     @routes.post("/delivered", **needs(Role.ADMIN))
     async def delivered(body: Delivered) -> Any:
@@ -138,6 +145,6 @@ def _step_routes(context: Context) -> APIRouter:
 
     @routes.post("/take_back", **needs(Role.ADMIN))
     async def take_back(request: Request) -> Any:
-        return await service.change(lambda now: handover.take_back(who(request), now))
+        return await service.change(lambda now: handover.take_back(who(request), now), EVERY)
 
     return routes

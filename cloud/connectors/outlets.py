@@ -6,6 +6,7 @@ import math
 import sqlite3
 import time
 from contextlib import closing, suppress
+from functools import partial
 from hashlib import sha256
 from itertools import islice
 
@@ -23,6 +24,7 @@ from wellhead.cloud.storage.history import History
 _RETRY_S = 1.0
 _PAUSE_S = 0.05
 _REFRESH_S = 0.25
+_PATIENCE_S = 2.0  # with a busy policy, before its entities become unavailable
 _ROWS_AT_ONCE = 500
 _ENTITIES_AT_ONCE = 50
 _ANNOUNCED_BYTES_A_S = 500_000
@@ -45,7 +47,7 @@ class Outlets:
         self._discovery = None
         self._held: dict[str, bytes] = {}  # retained at the broker
         self._is_asked = self._warned = False
-        self._pacer = Pacer()
+        self._pacer = Pacer(partial(service.settled, _PATIENCE_S))
         if config.home_assistant and config.home_assistant.enabled:
             site = sha256(b"home assistant" + root_key).hexdigest()[:8]
             self._discovery = Discovery(config.home_assistant.prefix, site)
@@ -86,11 +88,13 @@ class Outlets:
     async def _send_rows(self, connection: Connection) -> None:
         size = math.ceil(self._rate * _PAUSE_S)
         while await self._has_rows.wait():
+            await self._service.settled()
             while batch := list(islice(iter(self._rows.take, None), min(size, _ROWS_AT_ONCE))):
                 due_s = time.monotonic() + len(batch) / self._rate
                 for reason, count in connection.publish(batch).items():
                     self._counters[f"stored but not sent on MQTT: {reason}"] += count
                 await asyncio.sleep(due_s - time.monotonic())
+                await self._service.settled()
             self._has_rows.clear()
 
     def _hear(self, messages: list[Publish]) -> None:

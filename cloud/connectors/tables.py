@@ -7,7 +7,7 @@ from urllib.parse import urlencode, urlsplit
 
 from wellhead.cloud.aggregator.outside import rdf, reach
 from wellhead.cloud.aggregator.outside.errors import SourceError, backoff_s
-from wellhead.cloud.aggregator.outside.intake import Rows
+from wellhead.cloud.aggregator.outside.intake import checked_rows
 from wellhead.cloud.aggregator.outside.payloads import PayloadError, read_json
 from wellhead.cloud.connectors import sql
 from wellhead.cloud.connectors.http import Http
@@ -16,6 +16,7 @@ from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.posts import plain
 from wellhead.cloud.model.rows import Record
+from wellhead.cloud.model.tables import PackedRows
 from wellhead.edge.formats import FormatError, read_table
 from wellhead.edge.formats.json_events import keys_of, respell
 
@@ -33,7 +34,7 @@ class Tables:
         self._folder = folder
         self._turns = {name: asyncio.Semaphore(_QUERIES_AT_ONCE) for name in config.connections}
 
-    async def load(self, policy: Policy, name: str) -> Rows:
+    async def load(self, policy: Policy, name: str) -> PackedRows:
         table = policy.tables[name]
         target = table.args[0]
         read = list(dict.fromkeys([*table.key, *sorted(policy.table_fields[name])]))
@@ -99,9 +100,9 @@ def read_reply(data: bytes, url: str, key: list[str], read: list[str]) -> list[R
     return rows
 
 
-def _checked(policy: Policy, name: str, rows: list[Record], read: list[str]) -> Rows:
+def _checked(policy: Policy, name: str, rows: list[Record], read: list[str]) -> PackedRows:
     respell(rows, keys_of(rows), read)
     try:
-        return Rows.checked(policy, name, plain(rows))
+        return checked_rows(policy, name, plain(rows))
     except RefusedError as error:
         raise SourceError(str(error), True) from None

@@ -1,8 +1,11 @@
 """What the aggregator remembers about a device, and what it has only heard."""
 
 import hmac
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
+
+from wellhead.cloud.model.checkpoints import DEVICE_FIELDS, Row, split_device
 
 # How many of a device's starts are remembered, to know their messages if they come again.
 BOOTS_KEPT = 256
@@ -42,46 +45,32 @@ class Device:
     revoked: bool = False  # nobody was given its present key
     mask: bytes = b""  # for a key that another aggregator gave out
 
+    def row(self) -> Row:
+        """In the table `devices`."""
+        key = self.salt, self.mask, self.revoked
+        return self.name, self.tags, *key, self.enrolled_by, self.enrolled_us
+
+    def progress(self) -> list[Any]:
+        """The rest, which is stream state."""
+        heard = [self.streams, self.online, self.caught_up, self.progress_us, self.taken]
+        return [*heard, self.generation, self.assignments, self.holds, self.gaps]
+
+    @classmethod
+    def of_row(cls, row: Sequence[Any], progress: Sequence[Any]) -> "Device":
+        name, tags, salt, mask, revoked, enrolled_by, enrolled_us = row
+        device = cls(name, tags, salt, enrolled_by, enrolled_us, revoked=bool(revoked), mask=mask)
+        device.streams, device.online, device.caught_up, device.progress_us = progress[:4]
+        device.taken, device.generation, assignments, device.holds, device.gaps = progress[4:]
+        device.assignments = {policy: Assignment(*each) for policy, each in assignments.items()}
+        return device
+
     def save(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
-            "tags": self.tags,
-            "salt": self.salt,
-            "enrolled_by": self.enrolled_by,
-            "enrolled_us": self.enrolled_us,
-            "streams": self.streams,
-            "online": self.online,
-            "caught_up": self.caught_up,
-            "progress_us": self.progress_us,
-            "taken": self.taken,
-            "generation": self.generation,
-            "orders": self.assignments,
-            "holds": self.holds,
-            "gaps": self.gaps,
-            "revoked": self.revoked,
-            "mask": self.mask,
-        }
+        """For a handover."""
+        return dict(zip(DEVICE_FIELDS, (*self.row(), *self.progress()), strict=True))
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Device":
-        return cls(
-            name=saved["name"],
-            tags=saved["tags"],
-            salt=saved["salt"],
-            enrolled_by=saved["enrolled_by"],
-            enrolled_us=saved["enrolled_us"],
-            streams=saved["streams"],
-            online=saved["online"],
-            caught_up=saved["caught_up"],
-            progress_us=saved["progress_us"],
-            taken=saved["taken"],
-            generation=saved["generation"],
-            assignments={policy: Assignment(*each) for policy, each in saved["orders"].items()},
-            holds=saved["holds"],
-            gaps=saved["gaps"],
-            revoked=saved["revoked"],
-            mask=saved["mask"],
-        )
+        return cls.of_row(*split_device(saved))
 
     def can_run(self, plan: dict[str, Any]) -> bool:
         """Whether it is online, with the plan's streams."""
@@ -99,6 +88,18 @@ class LastSeen:
     heartbeat: dict[str, Any] | None = None
     heard_us: int | None = None
     refused: dict[str, int] = field(default_factory=dict)
+    is_saved: bool = False
+
+    def save(self) -> list[Any]:
+        return [self.ticks, self.heartbeat, self.heard_us, self.refused]
+
+    @classmethod
+    def restore(cls, saved: Sequence[Any]) -> "LastSeen":
+        ticks, heartbeat, heard_us, refused = saved
+        return cls(ticks, heartbeat, heard_us, refused)
+
+    def count_refusal(self, reason: str) -> None:
+        self.refused[reason], self.is_saved = self.refused.get(reason, 0) + 1, False
 
     @property
     def boot(self) -> int | None:

@@ -1,18 +1,14 @@
 """The recent versions of each policy, whole enough to go back to."""
 
-from hashlib import sha256
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import cbor2
-
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.model.rows import Record
+from wellhead.cloud.model.tables import PackedRows, Tables
 
 MAX_VERSIONS = 50
-MAX_BYTES = 4 << 20  # of one policy's versions; they are part of every checkpoint
+MAX_BYTES = 4 << 20  # of one policy's versions, which are held in memory
 _ALWAYS_KEPT = 3  # the newest, the one before it, and where a rollback goes
-
-Tables = dict[str, list[Record]]
 
 
 class Version(NamedTuple):
@@ -32,7 +28,7 @@ class Versions:
     def __init__(self, policy: str) -> None:
         self.policy = policy
         self.kept: list[Version] = []
-        self._rows: dict[str, bytes] = {}  # by hash: most pushes leave the tables alone
+        self.rows: dict[str, PackedRows] = {}  # by hash: most pushes leave the tables alone
 
     @property
     def newest(self) -> Version:
@@ -48,9 +44,8 @@ class Versions:
         note: str,
         restores: int | None,
     ) -> None:
-        packed = {name: cbor2.dumps(rows) for name, rows in tables.items()}
-        hashes = {name: sha256(data).hexdigest() for name, data in packed.items()}
-        self._rows |= {hashes[name]: data for name, data in packed.items()}
+        hashes = {name: rows.digest for name, rows in tables.items()}
+        self.rows |= {rows.digest: rows for rows in tables.values()}
         last = self.kept[-1] if self.kept else None
         if restores is not None:  # so that a second rollback goes further back, and not forward
             earlier = self.find(restores).earlier
@@ -65,7 +60,7 @@ class Versions:
         ):
             del self.kept[1 if self.kept[0].number == earlier else 0]
             used = {found for version in self.kept for found in version.tables.values()}
-            self._rows = {found: data for found, data in self._rows.items() if found in used}
+            self.rows = {found: rows for found, rows in self.rows.items() if found in used}
 
     def find(self, number: int) -> Version:
         for version in self.kept:
@@ -77,13 +72,22 @@ class Versions:
         )
 
     def tables(self, version: Version) -> Tables:
-        return {name: cbor2.loads(self._rows[found]) for name, found in version.tables.items()}
+        return {name: self.rows[found] for name, found in version.tables.items()}
+
+    def keep(self, version: Version, rows: Mapping[str, PackedRows]) -> None:
+        """One that was saved."""
+        self.kept.append(version)
+        self.rows |= {found: rows[found] for found in version.tables.values()}
 
     def snapshot(self) -> dict[str, Any]:
-        return {"kept": [list(version) for version in self.kept], "rows": self._rows}
+        """For a handover."""
+        return {"kept": self.kept, "rows": {found: rows.data for found, rows in self.rows.items()}}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.kept, self._rows = [Version(*fields) for fields in saved["kept"]], saved["rows"]
+        rows = {found: PackedRows(data, found) for found, data in saved["rows"].items()}
+        for fields in saved["kept"]:
+            self.keep(Version(*fields), rows)
 
     def _size_bytes(self) -> int:
-        return sum(len(each.text) for each in self.kept) + sum(map(len, self._rows.values()))
+        texts = sum(len(each.text) for each in self.kept)
+        return texts + sum(len(rows.data) for rows in self.rows.values())

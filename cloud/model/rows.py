@@ -5,7 +5,6 @@ One SQL row for a whole frame's rows is what lets SQLite keep up with sampled si
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from operator import itemgetter, sub
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import cbor2
 Record = dict[str, Any]
 Event = tuple[int, Record]
 
+EVERY_DEVICE = "*"  # in a gap
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -65,23 +65,6 @@ class Change(NamedTuple):
     summary: str
     policy: str | None = None
     device: str | None = None
-
-
-@dataclass
-class Outcome:
-    """What the log's entry at `position` adds to the store."""
-
-    position: int
-    now_us: int
-    chunks: list[Chunk] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-    rules: list[Rule] = field(default_factory=list)  # whose `keep` may have changed
-    shared: list[tuple[str, str, bytes]] = field(default_factory=list)  # (folder, file, content)
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self.chunks or self.gaps or self.changes or self.rules or self.shared)
 
 
 def make_chunks(rule: Rule, key: list[str], events: list[Event]) -> Iterator[Chunk]:

@@ -64,3 +64,11 @@ def load_setup(data: bytes) -> dict[str, Any]:
     setup: dict[str, Any] = cbor2.loads(data)
     check_format("a policy's setup in the cluster's folder", setup.get("format"), FORMAT)
     return setup
+
+
+def segment_file(aggregator: str, number: int) -> str:
+    return f"log/{aggregator}/{number:012}.log"
+
+
+def setup_file(name: str) -> str:
+    return f"setups/{name}.cbor"

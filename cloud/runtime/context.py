@@ -1,6 +1,6 @@
 """What a policy's expressions read besides events: params, tags, units and table rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from wellhead.cloud.language import Policy
@@ -87,8 +87,15 @@ class Context:
             "tables": tables,
         }
 
-    def follow(self, old: Policy, new: Policy) -> None:
-        """Drops the settings and rows that a new version has no use for, or has set anew."""
+    def put_settings(self, settings: Iterable[Sequence[Any]]) -> None:
+        for device, name, value in settings:
+            if device is None:
+                self.params[name] = value
+            elif device in self.devices:
+                self.devices[device].setdefault("params", {})[name] = value
+
+    def follow_settings(self, old: Policy, new: Policy) -> None:
+        """Drops those that a new version has no use for, or has set anew."""
         for settings in [self.params, *(d.get("params", {}) for d in self.devices.values())]:
             for name, value in list(settings.items()):
                 try:
@@ -98,6 +105,9 @@ class Context:
         for name in list(self.params):
             if name in old.params and old.params[name].default != new.params[name].default:
                 del self.params[name]
+
+    def follow(self, old: Policy, new: Policy) -> None:
+        self.follow_settings(old, new)
         for name, rows in list(self.tables.items()):
             if name in new.tables and old.tables.get(name) != new.tables[name]:
                 try:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from heapq import heapify, heappush
 from typing import Any, NamedTuple
 
+from wellhead.cloud.model.tables import PackedRows
 from wellhead.cloud.runtime.entries import Chosen, common_entries, put_entries, take_entries
 from wellhead.cloud.runtime.policy import PolicyRuntime
 from wellhead.cloud.runtime.version import Record, VersionRuntime
@@ -51,7 +52,7 @@ def fill_in(runtime: PolicyRuntime, saved: Saved) -> None:
         runtime.set_param(name, value)
     for name, rows in saved["tables"].items():
         if name not in runtime.context.tables:
-            runtime.set_table(name, rows)
+            runtime.set_table(name, PackedRows.of(rows))
     put_entries(runtime.newest, runtime.newest.home, thaw(saved["latest"]))
     runtime.newest.review()
 

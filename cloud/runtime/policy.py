@@ -1,17 +1,17 @@
 """One policy at the aggregator, across its versions and devices."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from wellhead.cloud.language import Policy
 from wellhead.cloud.language.units import UnitError
+from wellhead.cloud.model.tables import PackedRows
 from wellhead.cloud.runtime.context import Context, Rows, conversions, index_table, missing_field
 from wellhead.cloud.runtime.fetching import Fetches
 from wellhead.cloud.runtime.lateness import Late
 from wellhead.cloud.runtime.queries import Marks, Queries, evaluator, no_marks
 from wellhead.cloud.runtime.shuffle import Shuffled
-from wellhead.cloud.runtime.snapshots import restore_policy, save_policy
 from wellhead.cloud.runtime.sources import Fault, Sources
 from wellhead.cloud.runtime.version import Record, Result, SeriesSink, Sink, VersionRuntime
 from wellhead.cloud.runtime.waits import Break, drop_waits
@@ -39,6 +39,7 @@ class PolicyRuntime:
         self.units: dict[str, dict[str, Any]] = {}  # as each device announced them
         self.retired: Counter[str] = Counter()
         self.versions: dict[str, VersionRuntime] = {}
+        self.packed: dict[str, PackedRows] = {}  # what whole tables were loaded from
         self.install(policy)
 
     def install(self, policy: Policy) -> VersionRuntime:
@@ -79,20 +80,36 @@ class PolicyRuntime:
         return self._switches + self.newest.switches
 
     @property
-    def waiting_events(self) -> int:
-        """For the fleet's clock."""
-        return len(self.newest.waiting)
+    def size(self) -> int:
+        """How many entries of state, and waiting events, one step may have to work through."""
+        lanes = self.newest.home, self.newest.fleet
+        return len(self.newest.waiting) + sum(len(e) for lane in lanes for e in lane.state.values())
 
     @property
-    def mark(self) -> int:
-        """No event that is on time is still to be handed to the cluster, up to this clock."""
+    def activity(self) -> list[Any]:
+        """A tick that leaves this as it was has only moved the clocks."""
+        engines = self.versions.values()
+        queues = [
+            (e.steps, len(e.home.timers), len(e.fleet.timers), len(e.waiting)) for e in engines
+        ]
+        return [queues, self.watermark.resumed_us, self.is_review_due]
+
+    @property
+    def fleet_watermark(self) -> int:
+        """No event that is on time is still to be sent to the cluster, up to this clock."""
         return self.newest.fleet.now - 1
 
-    def take_shuffled(self) -> Iterator[tuple[str, list[Shuffled]]]:
+    def take_shuffled(self, promised: int, device: str | None) -> list[tuple[str, list[Shuffled]]]:
+        """The cluster has been told that nothing more comes up to the clock `promised`."""
+        found = []
         for digest, engine in self.versions.items():
             if engine.shuffled:
-                shuffled, engine.shuffled = engine.shuffled, []
-                yield digest, shuffled
+                found.append((digest, engine.shuffled))
+                for each in engine.shuffled:
+                    if each.clock <= promised:
+                        engine.note_shuffled_late(each, promised, device)
+                engine.shuffled = []
+        return found
 
     def take_late(self) -> list[Late]:
         late: list[Late] = []
@@ -156,8 +173,18 @@ class PolicyRuntime:
 
     def set_table(self, name: str, rows: Rows, now_us: int | None = None) -> None:
         self.context.tables[name] = index_table(self.policy, name, rows)
+        self.packed.pop(name, None)
+        if isinstance(rows, PackedRows):
+            self.packed[name] = rows
         self.touch_table(name, self.fetches.now if now_us is None else now_us)
         self._reselect()
+
+    def packed_tables(self) -> dict[str, PackedRows]:
+        """Those that some version still reads."""
+        read = {name for engine in self.versions.values() for name in engine.policy.tables}
+        return {
+            n: rows for n, rows in self.packed.items() if n in read and n in self.context.tables
+        }
 
     def touch_table(self, name: str, now_us: int) -> None:
         """The table's rows are still right at this time."""
@@ -195,6 +222,12 @@ class PolicyRuntime:
         """Back to the fleet's value, or to the policy's default."""
         own = self.context.devices.get(device or "", {}).get("params", {})
         (self.context.params if device is None else own).pop(name, None)
+        self._reselect()
+
+    def take_settings(self, settings: Iterable[Sequence[Any]], made_under: Policy) -> None:
+        """Those of a runtime that has stopped, as far as an update would have kept them."""
+        self.context.put_settings(settings)
+        self.context.follow_settings(made_under, self.policy)
         self._reselect()
 
     def settings(self) -> list[tuple[str | None, str, Any]]:
@@ -448,17 +481,3 @@ class PolicyRuntime:
 
     def query(self, name: str, args: Mapping[str, Any], marks: Marks = no_marks) -> list[Record]:
         return [row(t, record) | marks(t, record) for t, record in self._queries.ask(name, args)]
-
-    # Checkpoints
-
-    def snapshot(self) -> dict[str, Any]:
-        return save_policy(self)
-
-    @classmethod
-    def restore(
-        cls, saved: Mapping[str, Any], policies: Sequence[Policy], sink: Sink, wait_ms: int = 5000
-    ) -> "PolicyRuntime":
-        """`policies` are the versions, oldest first, that `digests()` listed."""
-        runtime = cls(policies[0], sink, wait_ms)
-        restore_policy(runtime, saved, policies)
-        return runtime

@@ -1,24 +1,25 @@
-"""A runtime, with its runtimes' lanes and waiting events, as plain data."""
+"""A policy's stream state as plain data: its lanes, its waiting events and what it has fetched."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from wellhead.cloud.language import Policy
-from wellhead.cloud.runtime.packing import pack, unpack
-from wellhead.cloud.runtime.version import VersionRuntime
+from wellhead.cloud.model.packing import pack, unpack
+from wellhead.cloud.model.tables import PackedRows
+from wellhead.cloud.runtime.context import index_table
+from wellhead.cloud.runtime.policy import PolicyRuntime
+from wellhead.cloud.runtime.version import Sink, VersionRuntime
 from wellhead.edge.engine.core import Lane
-
-if TYPE_CHECKING:
-    from wellhead.cloud.runtime.policy import PolicyRuntime
-
-FORMAT = 1
+from wellhead.edge.engine.values import clean
 
 
-def save_policy(runtime: "PolicyRuntime") -> dict[str, Any]:
-    context = runtime.context
+def save_policy(runtime: PolicyRuntime) -> dict[str, Any]:
+    context, packed = runtime.context, runtime.packed_tables()
+    conversions = {name: known.get("units") for name, known in context.devices.items()}
+    fetched = {name: rows for name, rows in context.tables.items() if name not in runtime.packed}
     return {
-        "format": FORMAT,
-        "context": pack([context.params, context.devices, context.tables, runtime.units]),
+        "context": pack([conversions, fetched, runtime.units]),
+        "tables": {name: rows.digest for name, rows in packed.items()},
         "fetches": pack([runtime.fetches.keys, runtime.fetches.loaded, runtime.fetches.now]),
         "offline": sorted(runtime.offline),
         "behind": sorted(runtime.behind),
@@ -31,19 +32,32 @@ def save_policy(runtime: "PolicyRuntime") -> dict[str, Any]:
 
 
 def restore_policy(
-    runtime: "PolicyRuntime", saved: Mapping[str, Any], policies: Sequence[Policy]
-) -> None:
-    if saved.get("format") != FORMAT:
-        raise ValueError(f"the checkpoint has format {saved.get('format')}, not {FORMAT}")
+    saved: Mapping[str, Any],
+    policies: Sequence[Policy],
+    sink: Sink,
+    wait_ms: int,
+    tags: Mapping[str, dict[str, Any]],
+    settings: Iterable[Sequence[Any]],
+    tables: Mapping[str, PackedRows],
+) -> PolicyRuntime:
+    """`policies` are its versions, oldest first. `tables` are by digest."""
+    runtime = PolicyRuntime(policies[0], sink, wait_ms)
     context = runtime.context
-    context.params, context.devices, tables, runtime.units = unpack(saved["context"])
+    conversions, fetched, runtime.units = unpack(saved["context"])
+    for name, units in conversions.items():
+        context.devices[name] = {"tags": clean(tags[name])} | ({"units": units} if units else {})
+    context.put_settings(settings)
     runtime.offline.update(saved["offline"])
     runtime.behind.update(saved["behind"])
-    runtime.sources.restore(saved.get("sources", {}))
+    runtime.sources.restore(saved["sources"])
     runtime.retired.update(saved["retired"])
     runtime.watermark.restore(saved["watermark"])
     engines = [runtime.install(policy) for policy in policies]
-    context.tables.update(tables)
+    context.tables.update(fetched)
+    readers = {name: policy for policy in policies for name in policy.tables}
+    for name in saved["tables"].keys() & readers.keys():
+        runtime.packed[name] = rows = tables[saved["tables"][name]]
+        context.tables[name] = index_table(readers[name], name, rows)
     runtime.fetches.keys, runtime.fetches.loaded, runtime.fetches.now = unpack(saved["fetches"])
     states = list(saved["versions"].values())
     for index, engine in enumerate(reversed(engines)):
@@ -54,7 +68,8 @@ def restore_policy(
         engine.home.state.update({n: s for n, s in shared.items() if n.endswith("]")})
         engine.refurnish()
     runtime.select_all(context.devices)
-    runtime.is_review_due = saved.get("review", False)
+    runtime.is_review_due = saved["review"]
+    return runtime
 
 
 def save_version(engine: VersionRuntime) -> dict[str, Any]:

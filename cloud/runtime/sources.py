@@ -88,8 +88,8 @@ class Sources:
         return {"left": dict(self.left_us), "faults": dict(self.faults)}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.left_us = dict(saved.get("left", {}))
-        self.faults = {d: list(map(Fault.restore, f)) for d, f in saved.get("faults", {}).items()}
+        self.left_us = dict(saved["left"])
+        self.faults = {d: list(map(Fault.restore, f)) for d, f in saved["faults"].items()}
 
 
 class Recall(Remember):

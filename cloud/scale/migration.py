@@ -7,23 +7,21 @@ The shell must make each step durable before it passes its reply on.
 """
 
 from collections import Counter
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.shards.bundles import pack, unpack
 from wellhead.cloud.aggregator.shards.posts import SKEW_US
-from wellhead.cloud.aggregator.uplink import Uplink
 from wellhead.cloud.control.devices import Device, LastSeen, masked_key
 from wellhead.cloud.control.versions import Versions
+from wellhead.cloud.model import entries
+from wellhead.cloud.model.checkpoints import SEEN_FIELDS
 from wellhead.cloud.model.errors import ConflictError, RefusedError
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.shards import show_shards
 from wellhead.cloud.runtime import PolicyRuntime, moving
 from wellhead.protocol.topics import shard
-
-if TYPE_CHECKING:
-    from wellhead.cloud.aggregator.core import Aggregator
 
 HOLD_MS = 60_000
 GIVE_UP_MS = 3_600_000
@@ -33,17 +31,16 @@ Marks = dict[str, tuple[str, int]]  # policy -> its version, and its fleet's clo
 
 
 class ShardMigration:
-    def __init__(
-        self, aggregator: "Aggregator", uplink: Uplink, record: Callable[..., None], root_key: bytes
-    ) -> None:
-        self.keeps_logins = False  # its Mosquitto serves the devices that leave
+    def __init__(self, aggregator: Aggregator, keeps_logins: bool = False) -> None:
+        self.keeps_logins = keeps_logins  # its Mosquitto serves the devices that leave
         self._aggregator = aggregator
         self._state = aggregator.state
         self._moves = aggregator.state.moves
-        self._uplink = uplink
-        self._record = record
-        self._root_key = root_key
+        self._uplink = aggregator.uplink
+        self._record = aggregator.pending.request
+        self._root_key = aggregator.root_key
         self._stepped_ms: int | None = None
+        aggregator.on_tick.append(self._tick)
 
     def view(self) -> dict[str, Any]:
         bundle = self._moves.bundle
@@ -66,15 +63,15 @@ class ShardMigration:
             "confirmed them. They may have no owner: repeat `wellhead handover`."
         ]
 
-    def tick(self, now: Moment) -> None:
+    def _tick(self, now: Moment) -> None:
         """Time counts from the last step, or from the start: a restart must not end a hold."""
         if self._stepped_ms is None:
             self._stepped_ms = now.steady_ms
         idle_ms, posts = now.steady_ms - self._stepped_ms, self._moves.posts
         if idle_ms > GIVE_UP_MS and (posts.leaving or posts.coming):
-            self._record("lapse", now, True)
+            self._record(entries.StopAwaiting(True), now)
         elif idle_ms > HOLD_MS and self._moves.held:
-            self._record("lapse", now, False)
+            self._record(entries.StopAwaiting(False), now)
             self._state.counters["handovers that were not followed up"] += 1
 
     # At the source
@@ -108,15 +105,15 @@ class ShardMigration:
             if name not in marks or marks[name][0] != runtime.policy.digest:
                 raise ConflictError(f"`{name}` has changed during the handover; repeat it")
         if shards - leaving.keys() or to != self._moves.offered_to:
-            self._record("offer", now, sorted(shards), to)
-        if self._moves.readers() and now.us < self._moves.offered_us + 2 * SKEW_US:
+            self._record(entries.OfferShards(sorted(shards), to), now)
+        if self._state.common_readers() and now.us < self._moves.offered_us + 2 * SKEW_US:
             return "posted events that are on their way"
         for name, runtime in runtimes.items():
-            if runtime.newest.gathers and runtime.mark < marks[name][1]:
+            if runtime.newest.gathers and runtime.fleet_watermark < marks[name][1]:
                 return f"the fleet's clock in `{name}`"
         self._aggregator.ownership.check_running()
         before = set(self._state.devices)
-        self._record("release", now, self._first(shards), to, self.keeps_logins, who)
+        self._record(entries.ReleaseShards(self._first(shards), to, self.keeps_logins, who), now)
         for name in before - self._state.devices.keys():
             self._uplink.forget(name)
         return None
@@ -130,13 +127,17 @@ class ShardMigration:
         fields = {
             "source": self._aggregator.identity,
             "keys": {device.name: device.key(self._root_key) for device in devices},
-            "heard": {d.name: vars(seen[d.name]) for d in devices if d.name in seen},
+            "heard": {
+                d.name: dict(zip(SEEN_FIELDS, seen[d.name].save(), strict=True))
+                for d in devices
+                if d.name in seen
+            },
         }
         return pack("delivery", bundle._asdict() | fields)
 
     def delivered(self, serial: int, now: Moment) -> None:
         if self._moves.bundle and self._moves.bundle.serial == serial:
-            self._record("delivered", now)
+            self._record(entries.BundleDelivered(), now)
             seen = self._aggregator.downlink.seen
             for name in seen.keys() - self._state.devices.keys():
                 del seen[name]
@@ -153,8 +154,8 @@ class ShardMigration:
             raise ConflictError(f"`{name}` is in this aggregator's own shards")
         # The salt only has to differ from key to key.
         salt = masked_key(self._root_key, "salt", key or b"", b"")[:16]
-        secret = key and [salt, masked_key(self._root_key, name, salt, key)]
-        self._record("lodge", now, name, secret, who)
+        secret = [salt, masked_key(self._root_key, name, salt, key)] if key else None
+        self._record(entries.SetGuestLogin(name, secret, who), now)
 
     # At the target
 
@@ -166,9 +167,9 @@ class ShardMigration:
             raise RefusedError("either both aggregators must run with --cluster, or neither")
         lacking = {name: self._lacking(name, given) for name, given in offer["policies"].items()}
         gained = sorted(self._runtimes().keys() - lacking.keys())
-        self._record("hold", now, offer["shards"], offer["id"], lacking, who)
+        self._record(entries.AwaitShards(offer["shards"], offer["id"], lacking, who), now)
         self._stepped_ms = now.steady_ms
-        self._aggregator.reconcile_all(now)
+        self._aggregator.rollout.reconcile_all(now)
         return {
             "copied": [name for name in lacking if "versions" in lacking[name]],
             "gained": gained,
@@ -180,13 +181,13 @@ class ShardMigration:
             raise ConflictError("the handover was left for too long, or called off; repeat it")
         self._stepped_ms = now.steady_ms
         return {
-            name: (runtime.policy.digest, runtime.mark)
+            name: (runtime.policy.digest, runtime.fleet_watermark)
             for name, runtime in self._runtimes().items()
         }
 
     def call_off(self, now: Moment) -> None:
         if self._moves.held:
-            self._record("lapse", now, False)
+            self._record(entries.StopAwaiting(False), now)
 
     def adopt(self, data: bytes, who: str, now: Moment) -> int:
         """Returns the serial to confirm. Policies may have changed since the hold: what the
@@ -211,7 +212,7 @@ class ShardMigration:
             for device in map(Device.restore, bundle["devices"])
         }
         seen = {name: LastSeen(**heard) for name, heard in given["heard"].items()}
-        self._record("adopt", now, given["source"], serial, given["data"], masks, who)
+        self._record(entries.AdoptShards(given["source"], serial, given["data"], masks, who), now)
         self._aggregator.downlink.seen.update(seen)
         self._uplink.expect(masks, now)
         self._stepped_ms = now.steady_ms

@@ -115,7 +115,6 @@ class Mosquitto:
                 "Give each one with `wellhead enroll NAME --replace --tag … --out FILE`."
             )
         issue(self._path, [*self._listen.names, self._web_name])
-        service.aggregator.handover.keeps_logins = True
         root_key, logins = self._folder.root_key(), [self._own]
         self._lists = lists = Lists(self._path, state, self.config, root_key, supervisor.reload)
         if self._has_peers:

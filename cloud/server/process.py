@@ -10,6 +10,7 @@ from functools import partial
 
 import uvicorn
 
+from wellhead.cloud.aggregator.recovery import Disk
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.api.access import MAX_HEAD_BYTES, Caller, Role
@@ -22,9 +23,11 @@ from wellhead.cloud.control.tokens import Tokens
 from wellhead.cloud.model.broker import BrokerAddress
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.model.pacing import Pacer
 from wellhead.cloud.model.shards import ALL, parse_shards
 from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.scale.flink.attaching import attach_cluster
+from wellhead.cloud.scale.migration import ShardMigration
 from wellhead.cloud.scale.owners import Owners
 from wellhead.cloud.server.backup import temporary_backup
 from wellhead.cloud.server.blocks import BlockLink
@@ -104,12 +107,14 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
             rights = partial(admit, login.password, tokens.caller, key_of, config)
             await stack.enter_async_context(embedded_broker(broker.port, rights, state.counters))
 
-        service = Service(aggregator, log, store, partial(Link, broker))
+        service = Service(aggregator, Disk(log, store), partial(Link, broker))
         aggregator.identity = folder.identity()
         service.add_warnings(partial(twin_warnings, aggregator))
         attach_cluster(service, folder.identity())
         if ignored := aggregator.ownership.settle(config.shards, service.now()):
             _log.warning("%s", ignored)
+        handover = ShardMigration(aggregator, keeps_logins=mosquitto is not None)
+        service.add_warnings(handover.warnings)
         owners = Owners(service)
         owners.attach()
         BlockLink(service, broker).attach()
@@ -123,6 +128,8 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
             history,
             tokens,
             broker,
+            handover,
+            Pacer(service.settled),
             is_joined=broker.username == PEER,
             others=owners.others,
             backup=partial(temporary_backup, folder),

@@ -16,6 +16,7 @@ from typing import Any
 
 import cbor2
 
+from wellhead.cloud.model.entries import Logged, Restored, decode, encode
 from wellhead.cloud.model.errors import ConflictError, RefusedError, check_format
 from wellhead.cloud.server.backup import FORMAT, MANIFEST, SET_ASIDE
 from wellhead.cloud.storage.files import sync_folder
@@ -112,14 +113,19 @@ def _check(staged: DataFolder) -> None:
         raise ValueError("it has no store")
     staged.root_key()
     with closing(SqliteStore(staged.store)) as store, closing(FileLog(staged.log)) as log:
-        position, saved = store.checkpoint() or (0, b"")
+        found = store.checkpoint()
+        position = found[0] if found else 0
         last = deque(log.recover(position), maxlen=1)
         position = last[0][0] if last else position
         if store.position() > position:
             raise ValueError("its store holds rows that its log does not")
         if position:  # so that it knows that devices may have sent more than it has
-            now_us = cbor2.loads(last[0][1])[1] if last else cbor2.loads(saved)["ledger"]["now"]
-            log.append(position + 1, [cbor2.dumps(["restored", now_us])])
+            if last:
+                now_us = decode(last[0][1]).now_us
+            elif found:
+                saved: dict[str, bytes] = dict(found[1]["stream_state"])
+                now_us = cbor2.loads(saved["aggregator"])["now"]
+            log.append(position + 1, [encode(Logged(Restored(), now_us))])
     staged.remember(url=None)
 
 

@@ -1,6 +1,7 @@
-"""Files that only their owner can read, and that a power cut leaves whole."""
+"""Files that a power cut leaves whole."""
 
 import os
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -27,3 +28,20 @@ def sync_folder(folder: Path) -> None:
             os.fsync(handle)
         finally:
             os.close(handle)
+
+
+def write_shared(path: Path, data: bytes, durable: bool) -> None:
+    """Flink may run as another user, so the umask says who reads. It skips names with a dot."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if durable:
+        sync_folder(path.parent)

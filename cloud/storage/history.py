@@ -8,10 +8,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wellhead.cloud.model.rows import Change, Event, Gap, Record, unpack
+from wellhead.cloud.model.rows import EVERY_DEVICE, Change, Event, Gap, Record, unpack
 from wellhead.cloud.storage.gaps import read_gaps
 from wellhead.cloud.storage.history_schema import WIDTH, WIDTHS
-from wellhead.cloud.storage.store import EVERY_DEVICE
 
 _PAGE = 200
 _OF_DEVICE = """

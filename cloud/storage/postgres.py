@@ -12,13 +12,13 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from wellhead.cloud.model.moment import Jump
-from wellhead.cloud.model.rows import Gap, Record, Rule
+from wellhead.cloud.model.rows import EVERY_DEVICE, Gap, Record, Rule
 from wellhead.cloud.storage.postgres_cells import to_cells
 from wellhead.cloud.storage.postgres_gaps import add_gaps
 from wellhead.cloud.storage.postgres_link import Connection, Link
 from wellhead.cloud.storage.postgres_retention import expire_rule
 from wellhead.cloud.storage.postgres_schema import ensure_schema
-from wellhead.cloud.storage.store import EVERY_DEVICE, MAX_GAPS, WRONG_CLOCK_US
+from wellhead.cloud.storage.store import MAX_GAPS, WRONG_CLOCK_US
 
 UNSTORABLE = "could not be stored in PostgreSQL"
 _LIMIT_S = 60

@@ -8,12 +8,11 @@ from queue import Empty, LifoQueue
 from typing import Any
 
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
-from wellhead.cloud.model.rows import Event, Gap
+from wellhead.cloud.model.rows import EVERY_DEVICE, Event, Gap
 from wellhead.cloud.storage.history import History, Stored, is_from
 from wellhead.cloud.storage.postgres_cells import device_cell, key_of, record_of, text_cell
 from wellhead.cloud.storage.postgres_link import DatabaseError, Link
 from wellhead.cloud.storage.postgres_schema import ensure_schema
-from wellhead.cloud.storage.store import EVERY_DEVICE
 
 _CONNECTIONS = 4
 _LIMIT_S = 10

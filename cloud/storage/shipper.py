@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import cbor2
 
-from wellhead.cloud.model.rows import Gap, Rule, unpack
+from wellhead.cloud.model.rows import EVERY_DEVICE, Gap, Rule, unpack
 from wellhead.cloud.storage.gaps import read_gaps
 from wellhead.cloud.storage.postgres import UNSTORABLE, Mark, PostgresStore, Row
-from wellhead.cloud.storage.store import EVERY_DEVICE, SqliteStore
+from wellhead.cloud.storage.store import SqliteStore
 
 _ROWS_A_BATCH = 5000
 _BYTES_A_BATCH = 4 << 20

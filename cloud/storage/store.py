@@ -11,13 +11,18 @@ from pathlib import Path
 
 import cbor2
 
+from wellhead.cloud.model.checkpoints import Checkpoint, Rows
+from wellhead.cloud.model.effects import Outcome
 from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.model.moment import Jump, surely_ago
-from wellhead.cloud.model.rows import Gap, Outcome, Rule, unpack
+from wellhead.cloud.model.rows import EVERY_DEVICE, Gap, Rule, unpack
+from wellhead.cloud.storage.checkpoints import create_tables, read_checkpoint, write_checkpoint
+from wellhead.cloud.storage.files import write_shared
 from wellhead.cloud.storage.gaps import add_gap, trim_gaps
-from wellhead.cloud.storage.history_schema import HISTORY, upgrade_history
+from wellhead.cloud.storage.history_schema import HISTORY
+from wellhead.cloud.storage.migration import migrate
 
-FORMAT = 1
+FORMAT = 2
 MAX_GAPS = 100_000
 MAX_CHANGES = 1_000_000
 # Commits wait for `expire`, so one call does only so much.
@@ -29,16 +34,7 @@ TAIL_MS = 60_000
 # Rows that PostgreSQL has yet to get outstay their `keep` by this much.
 GRACE_US = 600_000_000
 WRONG_CLOCK_US = 60_000_000
-EVERY_DEVICE = "*"  # in a gap
 _LONGEST_US = (1 << 63) - 1
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE checkpoint (id INTEGER PRIMARY KEY, position INTEGER NOT NULL, state BLOB NOT NULL);
-{HISTORY}
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
 
 # A row stamped well ahead of its own arrival came from a wrong clock, and must not stay "latest".
 # Nor may one outrank a row that was stamped after it arrived.
@@ -47,7 +43,6 @@ INSERT INTO latest VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
 SET t = excluded.t, stored_us = excluded.stored_us, data = excluded.data, version = excluded.version
 WHERE excluded.t >= min(t, stored_us) OR t > excluded.stored_us + {WRONG_CLOCK_US}
 """
-_IS_UPGRADED = "SELECT 1 FROM sqlite_master WHERE name = 'gaps_by_mark'"
 _ADD_CHANGE = "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _ADD_RULE = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, 0) ON CONFLICT DO "
 # Only a push does this. Rows may come from an old version, which had another `keep`.
@@ -67,24 +62,23 @@ class SqliteStore:
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         try:
             found = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if found:
+            if found not in (0, 1):
                 check_format(path, found, FORMAT)
-            else:
+            if not found:
                 self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = NORMAL")
             self._db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
-            if not found:
-                self._db.executescript(_SCHEMA)
+            if found != FORMAT:
+                self._bring_to_format(found)
         except (sqlite3.Error, RefusedError) as error:
             self._db.close()
             if isinstance(error, RefusedError):
                 raise
             raise RefusedError(f"{path}: cannot open the store: {error}") from error
 
-    def checkpoint(self) -> tuple[int, bytes] | None:
-        found = self._db.execute("SELECT position, state FROM checkpoint").fetchone()
-        return (found[0], found[1]) if found else None
+    def checkpoint(self) -> tuple[int, Rows] | None:
+        return read_checkpoint(self._db)
 
     def position(self) -> int:
         """The last entry of the log that added something here."""
@@ -101,8 +95,6 @@ class SqliteStore:
 
     def write(self, outcomes: Sequence[Outcome]) -> None:
         with self._transaction():
-            if not self._db.execute(_IS_UPGRADED).fetchone():
-                upgrade_history(self._db)
             position, serial = self._db.execute("SELECT position, serial FROM progress").fetchone()
             rules: dict[Rule, int] = {}
             chunks, latest, gaps = [], [], []
@@ -127,13 +119,16 @@ class SqliteStore:
             for gap in gaps:
                 add_gap(self._db, gap)
             self._db.execute("UPDATE progress SET position = ?, serial = ?", (position, serial))
+        for folder, name, data in (file for outcome in outcomes for file in outcome.shared):
+            if not Path(folder, name).exists():  # a replay gives it again
+                write_shared(Path(folder, name), data, durable=True)
 
-    def save(self, position: int, state: bytes) -> None:
+    def save(self, checkpoint: Checkpoint) -> None:
         """Make the checkpoint durable, and with it every row written before."""
         self._db.execute("PRAGMA synchronous = FULL")
         try:
             with self._transaction():
-                self._db.execute("REPLACE INTO checkpoint VALUES (1, ?, ?)", (position, state))
+                write_checkpoint(self._db, checkpoint)
         finally:
             self._db.execute("PRAGMA synchronous = NORMAL")
 
@@ -174,6 +169,16 @@ class SqliteStore:
 
     def close(self) -> None:
         self._db.close()
+
+    def _bring_to_format(self, found: int) -> None:
+        with self._db:
+            if found:
+                self._db.execute("BEGIN IMMEDIATE")
+                migrate(self._db)
+            else:
+                self._db.executescript(f"BEGIN; {HISTORY}")
+                create_tables(self._db)
+            self._db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def _shrink(self) -> None:
         """A store that fills as fast as it empties keeps a tenth spare, and uses that again."""

@@ -98,7 +98,7 @@ def policy_view(aggregator: Aggregator, name: str) -> PolicyView:
 def _policy(aggregator: Aggregator, deployment: Deployment) -> _Policy:
     name, newest = deployment.name, deployment.policy
     versions = aggregator.state.versions.get(name)
-    state = "running" if deployment.runtime else "failed"
+    state = "failed" if deployment.failure else "running"
     return {
         "policy": name,
         "state": "removing" if deployment.removed else state,
@@ -134,14 +134,14 @@ def version_view(aggregator: Aggregator, name: str, found: Version) -> VersionVi
 
 def param_views(aggregator: Aggregator, name: str) -> list[ParamView]:
     deployment = aggregator.deployment(name)
-    runtime, newest = deployment.runtime, deployment.policy
-    if runtime is None or newest is None:
+    newest, settings = deployment.policy, deployment.settings
+    if newest is None:
         raise ConflictError(f"the policy `{name}` is not running")
-    values, settings = runtime.params(), runtime.settings()
+    values = {param: value for device, param, value in settings if device is None}
     return [
         {
             "name": param,
-            "value": values[param],
+            "value": values.get(param, declared.default),
             "default": declared.default,
             "kind": declared.kind,
             "low": declared.low,

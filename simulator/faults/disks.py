@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from wellhead.cloud.aggregator.recovery import Disk
+from wellhead.cloud.model.checkpoints import Checkpoint
+from wellhead.cloud.model.effects import Outcome
 from wellhead.cloud.model.moment import Jump
-from wellhead.cloud.model.rows import Event, Outcome
+from wellhead.cloud.model.rows import Event
 from wellhead.cloud.server.backup import write_backup
 from wellhead.cloud.server.restore import restore
 from wellhead.cloud.storage.folder import DataFolder
@@ -122,9 +124,9 @@ class _Store(SqliteStore):
                 self._volume.latest.pop((chunk.rule.policy, chunk.rule.name), None)
         self._volume.write(lambda: SqliteStore.write(self, outcomes))
 
-    def save(self, position: int, state: bytes) -> None:
+    def save(self, checkpoint: Checkpoint) -> None:
         def save() -> None:
-            SqliteStore.save(self, position, state)
+            SqliteStore.save(self, checkpoint)
             self._db.backup(self._volume.synced)
 
         self._volume.write(save)

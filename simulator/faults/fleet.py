@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 
-from wellhead.cloud.storage.store import EVERY_DEVICE
+from wellhead.cloud.model.rows import EVERY_DEVICE
 from wellhead.simulator.faults.gaps import Gaps
 from wellhead.simulator.faults.machine import Machine
 from wellhead.simulator.faults.plant import Plant

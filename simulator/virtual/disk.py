@@ -4,8 +4,9 @@ A write that raises OSError is a failing disk to its caller, so faults can be ad
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
+from wellhead.cloud.model.checkpoints import Checkpoint
+from wellhead.cloud.storage.checkpoints import write_checkpoint
 from wellhead.cloud.storage.store import SqliteStore
 
 
@@ -36,14 +37,6 @@ class MemoryLog:
 
 
 class UnsyncedStore(SqliteStore):
-    """Rows go to the real SQLite store. The checkpoint, its one synced write, stays in memory."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self._saved: tuple[int, bytes] | None = None
-
-    def checkpoint(self) -> tuple[int, bytes] | None:
-        return self._saved
-
-    def save(self, position: int, state: bytes) -> None:
-        self._saved = position, state
+    def save(self, checkpoint: Checkpoint) -> None:
+        with self._transaction():
+            write_checkpoint(self._db, checkpoint)

@@ -22,12 +22,12 @@ class SiteSide:
     def view(self) -> dict[str, Any]:
         self._check_up()
         others = [each.aggregator.identity for each in self.site.sites if not each.is_down]
-        return self.site.aggregator.handover.view() | {"others": set(others) - {self.label}}
+        return self.site.handover.view() | {"others": set(others) - {self.label}}
 
     def step(self, name: str, **given: Any) -> Any:
         self._fault(self.site, name, "before")
         self._check_up()
-        method = getattr(self.site.aggregator.handover, name)
+        method = getattr(self.site.handover, name)
         implied = {"who": "simulator", "now": self.site.now}
         wanted = signature(method).parameters
         reply = method(**given, **{name: each for name, each in implied.items() if name in wanted})

@@ -20,6 +20,7 @@ from wellhead.cloud.aggregator.recovery import Disk
 from wellhead.cloud.language import compile_policy
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.moment import Moment
+from wellhead.cloud.scale.migration import ShardMigration
 from wellhead.cloud.storage.history import History
 from wellhead.edge.agent.driver import Driver
 from wellhead.edge.agent.settings import Settings
@@ -78,6 +79,7 @@ class Site:
         """Of the aggregator, as after `kill -9`: what it had not committed is gone."""
         self.aggregator = self.disk.recover(self.config, compile_policy, self._root_key)
         self.aggregator.identity = sha256(self._root_key).hexdigest()[:12]
+        self.handover = ShardMigration(self.aggregator)
         self.aggregator.ownership.settle(self.config.shards, self.now)
         self.is_down = False
         self.outside.forget()
@@ -131,6 +133,8 @@ class Site:
             self._tick_due_ms = self.now_ms + self._tick_ms
             aggregator.tick(now)
             self.outside.serve(aggregator, now)
+        if aggregator.state.busy:
+            aggregator.pending.catch_up(now)
         messages = aggregator.take_messages(now)
         slowed = now._replace(steady_ms=now.steady_ms // self._checkpoint_spacing)
         if commit := aggregator.take_commit(slowed):

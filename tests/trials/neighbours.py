@@ -10,10 +10,10 @@ from pathlib import Path
 
 import httpx
 import paho.mqtt.client as mqtt
+from wellhead.cloud.aggregator.overruns import REASON
 
 from tests.end_to_end.plant import Plant, free_port, until
 from tests.trials.flood import QUIET, cpu_s, resident_mib
-from wellhead.cloud.aggregator.overruns import REASON
 from wellhead.cloud.storage.history import History
 from wellhead.protocol import topics
 

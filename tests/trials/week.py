@@ -7,6 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
+import cbor2
+
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.simulator.virtual.site import Site
 
@@ -31,14 +33,14 @@ def measure(site, folder):
     gc.collect()
     return {
         "blocks": sys.getallocatedblocks(),
-        "state_bytes": len(commit.checkpoint),
+        "state_bytes": len(cbor2.dumps(site.disk.store.checkpoint())),
         "store_bytes": (folder / "store.sqlite").stat().st_size,
     }
 
 
 def run(folder, days):
     with (
-        patch("wellhead.cloud.aggregator.core._STALL_MS", 60_000),  # so that ticks can be rare
+        patch("wellhead.cloud.aggregator.machine._STALL_MS", 60_000),  # so that ticks can be rare
         closing(Site(folder, tick_ms=30_000, checkpoint_spacing=2000)) as site,
     ):
 

@@ -4,10 +4,7 @@ The runner drives it with sockets; a simulation can answer the same calls from m
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from hashlib import sha256
-from typing import Any, NamedTuple
-
-import cbor2
+from typing import Any
 
 from wellhead.cloud.aggregator.commit import PendingCommit
 from wellhead.cloud.aggregator.outside.errors import SourceError
@@ -15,32 +12,27 @@ from wellhead.cloud.aggregator.outside.messages import Message
 from wellhead.cloud.aggregator.outside.queues import Post
 from wellhead.cloud.aggregator.outside.source import Source, SourceName
 from wellhead.cloud.language import Policy
+from wellhead.cloud.model import entries
 from wellhead.cloud.model.config import Config
-from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.rows import Record
+from wellhead.cloud.model.tables import PackedRows
 from wellhead.cloud.runtime.context import index_table
 
 MAX_TABLE_ROWS = 200_000
 MAX_TABLE_BYTES = 16 << 20
 
 
-class Rows(NamedTuple):
-    """A table that is known to fit its policy."""
-
-    rows: list[Record]
-    digest: bytes
-
-    @classmethod
-    def checked(cls, policy: Policy, table: str, rows: list[Record]) -> "Rows":
-        packed = cbor2.dumps(rows)
-        if len(rows) > MAX_TABLE_ROWS or len(packed) > MAX_TABLE_BYTES:
-            raise too_large()
-        try:
-            index_table(policy, table, rows)
-        except ValueError as error:
-            raise SourceError(str(error), True) from None
-        return cls(rows, sha256(packed).digest())
+def checked_rows(policy: Policy, table: str, rows: list[Record]) -> PackedRows:
+    """Raises SourceError unless they fit the policy."""
+    packed = PackedRows.of(rows)
+    if len(rows) > MAX_TABLE_ROWS or len(packed.data) > MAX_TABLE_BYTES:
+        raise too_large()
+    try:
+        index_table(policy, table, rows)
+    except ValueError as error:
+        raise SourceError(str(error), True) from None
+    return packed
 
 
 def too_large() -> SourceError:
@@ -56,7 +48,7 @@ class Intake:
     ) -> None:
         self.accounts = pending.state.outside
         self.durable = pending.state.position  # the log is on disk this far
-        self._pending = pending
+        self._record = pending.request
         self._state = pending.state
         self._config = config
         self._reconcile = reconcile
@@ -67,13 +59,16 @@ class Intake:
             if name.role != "post" and (policy := self._policy(name)):
                 yield name, source, policy
 
-    def set_table(self, policy: str, table: str, rows: list[Record] | Rows, now: Moment) -> None:
+    def set_table(
+        self, policy: str, table: str, rows: list[Record] | PackedRows, now: Moment
+    ) -> None:
         """Raises SourceError, and keeps the old rows, if these do not fit the policy."""
         name = SourceName(policy, "table", table)
         if running := self._policy(name):
-            new = rows if isinstance(rows, Rows) else Rows.checked(running, table, rows)
-            is_same = self.accounts.sources[name].memory.get("digest") == new.digest
-            self._record("table", now, name, new.digest, None if is_same else new.rows)
+            new = rows if isinstance(rows, PackedRows) else checked_rows(running, table, rows)
+            digest = bytes.fromhex(new.digest)
+            is_same = self.accounts.sources[name].memory.get("digest") == digest
+            self._record(entries.TableLoaded(policy, table, digest, None if is_same else new), now)
             self.accounts.sources[name].worked()
             if not is_same:
                 self._reconcile(now)
@@ -90,7 +85,7 @@ class Intake:
         """No row: it could not be fetched."""
         name = SourceName(policy, "table", table)
         if running := self._policy(name):
-            self._record("row", now, name, key, row)
+            self._record(entries.RowFetched(policy, table, key, row), now)
             if row is not None:
                 self.accounts.sources[name].worked()
             if table in running.watched_tables:
@@ -100,12 +95,12 @@ class Intake:
         """The reply to an `http` stream's request is a message with an empty topic."""
         name = SourceName(policy, "stream", stream)
         if self._policy(name):
-            self._record("messages", now, name, self._config.zone, list(messages))
+            self._record(entries.Messages(policy, stream, self._config.zone, list(messages)), now)
 
     def begin_session(self, policy: str, stream: str, now: Moment) -> None:
         name = SourceName(policy, "stream", stream)
         if self._policy(name):
-            self._record("session", now, name)
+            self._record(entries.SessionBegun(policy, stream), now)
 
     def posts(self) -> Iterator[tuple[SourceName, Post]]:
         """Those that may be sent now. Each is listed until it is settled."""
@@ -120,7 +115,7 @@ class Intake:
     def settle(self, name: SourceName, key: str, now: Moment, refusal: str | None = None) -> None:
         """The receiver has taken the post, or with `refusal` never will."""
         if name in self.accounts.queues:
-            self._record("settled", now, name, key, refusal)
+            self._record(entries.WebhookSettled(name.policy, name.name, key, refusal), now)
             if refusal is None:
                 self.accounts.sources[name].worked()
 
@@ -159,8 +154,3 @@ class Intake:
         if name in self.accounts.sources and deployment and deployment.running:
             return deployment.policy
         return None
-
-    def _record(self, kind: str, now: Moment, name: SourceName, *details: Any) -> None:
-        if self._pending.full:
-            raise UnavailableError("the aggregator is overloaded; try again")
-        self._pending.record(kind, now, name.policy, name.name, *details)

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from wellhead.cloud.aggregator.deployment import Compiler
-from wellhead.cloud.aggregator.pushes import SYSTEM
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.language import Policy
+from wellhead.cloud.model import entries
+from wellhead.cloud.model.entries import SYSTEM
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.shards import ALL, show_shards
@@ -45,7 +46,7 @@ class Ownership:
         if wanted != ALL or state.flink_export.folder:
             self.check_running()
         if wanted != owned:
-            self._record("shards", now, sorted(wanted), SYSTEM)
+            self._record(entries.SetShards(sorted(wanted), SYSTEM), now)
         return ignored
 
     def check(self, policy: Policy) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import cbor2
 
-from wellhead.cloud.aggregator.deployment import rule_of
+from wellhead.cloud.aggregator.worker import rule_of
 from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.model.segments import FORMAT, Batch
 from wellhead.cloud.runtime.snapshots import restore_version, save_version

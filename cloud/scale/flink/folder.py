@@ -1,15 +1,14 @@
 """The folder that aggregators and Flink share. Its files appear whole, or not at all."""
 
 import json
-import os
 import re
-import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from wellhead.cloud.model.errors import RefusedError, check_format
-from wellhead.cloud.storage.files import sync_folder
+from wellhead.cloud.model.segments import setup_file
+from wellhead.cloud.storage.files import write_shared
 
 FORMAT = 1
 
@@ -27,11 +26,6 @@ class SharedFolder:
         found = [*self.checkpoints.glob("*/chk-*/_metadata"), *self.savepoints.glob("*/_metadata")]
         return max(found, key=lambda path: path.stat().st_mtime).parent if found else None
 
-    def add(self, name: str, data: bytes) -> None:
-        """A file that is there already stays as it is: Flink may have read it."""
-        if not (self.path / name).exists():
-            _publish(self.path / name, data, durable=True)
-
     def segments(self, aggregator: str) -> dict[int, Path]:
         found = (self.log / aggregator).glob("[0-9]" * 12 + ".log")
         return {int(path.stem): path for path in sorted(found)}
@@ -47,7 +41,7 @@ class SharedFolder:
     def report(self, name: str, **facts: Any) -> None:
         """What the job says of itself, for aggregators and people. Nothing depends on it."""
         data = json.dumps(facts | {"format": FORMAT}).encode()
-        _publish(self.path / "status" / f"{name}.json", data, durable=False)
+        write_shared(self.path / "status" / f"{name}.json", data, durable=False)
 
     def reported(self, pattern: str) -> Iterator[dict[str, Any]]:
         for path in sorted((self.path / "status").glob(f"{pattern}.json")):
@@ -57,28 +51,3 @@ class SharedFolder:
                 continue
             check_format(path, facts.get("format"), FORMAT)
             yield facts
-
-
-def segment_file(aggregator: str, number: int) -> str:
-    return f"log/{aggregator}/{number:012}.log"
-
-
-def setup_file(name: str) -> str:
-    return f"setups/{name}.cbor"
-
-
-def _publish(path: Path, data: bytes, durable: bool) -> None:
-    """Flink may run as another user, so the umask says who reads. It skips names with a dot."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        with partial.open("xb") as file:
-            file.write(data)
-            file.flush()
-            if durable:
-                os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-    if durable:
-        sync_folder(path.parent)

@@ -1,6 +1,6 @@
 """What a push would do, told before it is made."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any
@@ -61,9 +61,9 @@ def running_policy(aggregator: Aggregator, name: str) -> Policy | None:
     return deployment.policy if deployment and deployment.running else None
 
 
-def table_rows(aggregator: Aggregator, admitted: Admitted) -> dict[str, list[Record]]:
+def table_rows(aggregator: Aggregator, admitted: Admitted) -> dict[str, Iterable[Record]]:
     """A draft fetches nothing: outside tables have the rows that the running version holds."""
-    draft, rows = admitted.policy, dict(admitted.tables)
+    draft, rows = admitted.policy, dict[str, Iterable[Record]](admitted.tables)
     deployment = aggregator.state.deployments.get(draft.name)
     if deployment and deployment.runtime and deployment.policy:
         for name, table in draft.tables.items():
@@ -74,18 +74,13 @@ def table_rows(aggregator: Aggregator, admitted: Admitted) -> dict[str, list[Rec
 
 def carried_params(aggregator: Aggregator, draft: Policy) -> dict[str, Any]:
     """The values set for the fleet that would outlive a push of the draft."""
-    runtime = (
-        aggregator.deployment(draft.name).runtime
-        if running_policy(aggregator, draft.name)
-        else None
-    )
-    if runtime is None:
+    if (running := running_policy(aggregator, draft.name)) is None:
         return {}
     carried = {}
-    for device, name, value in runtime.settings():
+    for device, name, value in aggregator.deployment(draft.name).settings:
         with suppress(ValueError):
             draft.check_param(name, value)
-            if device is None and draft.params[name].default == runtime.policy.params[name].default:
+            if device is None and draft.params[name].default == running.params[name].default:
                 carried[name] = value
     return carried
 

@@ -2,7 +2,7 @@
 
 import heapq
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -31,7 +31,7 @@ class Trial:
     draft: Policy
     inputs: Mapping[str, str]  # a stream or rule of the draft -> POLICY.RULE
     params: Mapping[str, Any]
-    tables: Mapping[str, list[Record]]
+    tables: Mapping[str, Iterable[Record]]
     tags: Mapping[str, Any]  # of each device
     since_us: int | None = None
     until_us: int | None = None

@@ -1,7 +1,7 @@
 """The causes that need no question: a policy that is not running on the device, and why."""
 
 from wellhead.cloud.aggregator.core import Aggregator
-from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.deployment import CATCHING_UP, Deployment
 from wellhead.cloud.aggregator.desired import placement
 from wellhead.cloud.runtime.sources import BEHIND, DISK
 from wellhead.cloud.views.why.conditions import Scene, failure
@@ -11,8 +11,10 @@ from wellhead.cloud.views.why.wording import Finding, span_text
 def of_policy(deployment: Deployment) -> Finding | None:
     if deployment.removed:
         return Finding("removed", "the policy was removed")
-    if deployment.runtime is None:
+    if deployment.failure:
         return Finding("failed", f"the policy stopped at the aggregator ({deployment.failure})")
+    if deployment.runtime is None:
+        return Finding("behind", CATCHING_UP)
     return None
 
 

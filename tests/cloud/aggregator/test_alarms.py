@@ -102,13 +102,13 @@ def test_an_alarm_outlives_an_unrelated_push_but_not_its_rule(site, device):
     assert states(site) == []
 
 
-def test_a_full_board_makes_room_or_counts(site, monkeypatch):
+def test_a_full_list_makes_room_or_counts(site, monkeypatch):
     monkeypatch.setattr(alarms, "MAX_ALARMS", 2)
     site.run("stream s = posted\n" + HOT)
     for name, value in ("a", 1), ("b", 9), ("c", 9), ("d", 9):
         site.post("s", device=name, value=value)
     assert {alarm["device"] for alarm in board(site)} == {"b", "c"}
-    assert site.counters["alarms stored but not on the board: too many"] == 1
+    assert site.counters["alarms stored but not on the list: too many"] == 1
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.cloud.aggregator.site import START_US
+from wellhead.cloud.model.entries import Stop
 from wellhead.cloud.server.backup import write_backup
 from wellhead.cloud.server.restore import restore
 
@@ -165,7 +166,7 @@ def test_a_fleet_window_that_lacks_late_data_is_marked(site):
 
 
 def test_a_policy_that_has_stopped_here_is_a_gap_until_it_is_pushed_again(site, device):
-    site.aggregator.deployment("p").use(lambda runtime: 1 / 0)
+    site.aggregator.pending.record(Stop("p", "a plug-in has raised"), site.now)
     device.frame()
     site.wait(1000)
     assert spans(site, policy="p") == [("policy stopped", 1000, 2000, True)]

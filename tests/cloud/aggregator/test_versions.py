@@ -4,6 +4,7 @@ import pytest
 
 from wellhead.cloud.control import versions
 from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.model.tables import PackedRows
 from wellhead.cloud.views.policies import param_views, policy_view
 
 SCALED = "param k = 1 in 0..100\nr = s |> map {value: value * k} |> store"
@@ -146,8 +147,9 @@ def test_versions_are_bounded_but_a_rollback_always_has_somewhere_to_go():
     assert len(kept.kept) == versions.MAX_VERSIONS
     assert kept.find(kept.newest.earlier).text == "good"
     for n in range(6):
-        kept.add("big", {"t": [{"n": str(n) * versions.MAX_BYTES}]}, None, "ana", 0, "", None)
-    assert len(kept.kept) == len(kept.snapshot()["rows"]) == 3
+        rows = PackedRows.of([{"n": str(n) * versions.MAX_BYTES}])
+        kept.add("big", {"t": rows}, None, "ana", 0, "", None)
+    assert len(kept.kept) == len(kept.rows) == 3
 
 
 def test_the_rest_follow_once_the_canary_has_stayed_healthy(fleet):

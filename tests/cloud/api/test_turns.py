@@ -6,6 +6,7 @@ import sys
 import threading
 from collections import Counter
 from itertools import pairwise
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
@@ -149,7 +150,7 @@ def test_requests_together_get_one_slice_a_turn(monkeypatch):
     monkeypatch.setattr(pacing, "SLICE_S", 0)
 
     async def story():
-        pacer, steps, seen = pacing.Pacer(), [], []
+        pacer, steps, seen = pacing.Pacer(AsyncMock()), [], []
         jobs = (pacer.all(steps.append(n) for n in range(5)) for _ in range(10))
         await between_turns(asyncio.gather(*jobs), lambda: seen.append(len(steps)))
         return [after - before for before, after in pairwise(seen)]

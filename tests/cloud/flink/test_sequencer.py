@@ -3,10 +3,10 @@
 import pytest
 
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.model.segments import Batch, Segment
+from wellhead.cloud.model.segments import Batch, Segment, segment_file
 from wellhead.cloud.scale.flink import sequencer as module
 from wellhead.cloud.scale.flink.attaching import KEEP_S, Trimmer
-from wellhead.cloud.scale.flink.folder import SharedFolder, segment_file
+from wellhead.cloud.scale.flink.folder import SharedFolder
 from wellhead.cloud.scale.flink.sequencer import Sequencer
 
 LOW, HIGH, ALL = list(range(32)), list(range(32, 64)), list(range(64))

@@ -6,6 +6,7 @@ import pytest
 
 from wellhead.cloud.language import compile_policy
 from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.snapshots import restore_policy, save_policy
 from wellhead.edge.engine.core import Engine
 from wellhead.edge.engine.places import distance
 from wellhead.protocol import cbor
@@ -58,8 +59,12 @@ class Plant:
         self.runtime.update(self.policies[-1])
 
     def restart(self):
-        saved = cbor.loads(cbor.dumps(self.runtime.snapshot()))
-        self.runtime = PolicyRuntime.restore(saved, self.policies, self.store)
+        old = self.runtime
+        saved = cbor.loads(cbor.dumps(save_policy(old)))
+        tags = {name: known["tags"] for name, known in old.context.devices.items()}
+        tables = {rows.digest: rows for rows in old.packed_tables().values()}
+        known = tags, old.settings(), tables
+        self.runtime = restore_policy(saved, self.policies, self.store, 5000, *known)
 
 
 FLEET_SUM = "out = s |> by all |> window 1s {n: sum(v)} |> store"

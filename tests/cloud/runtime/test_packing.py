@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pytest
 
-from wellhead.cloud.runtime.packing import pack, unpack
+from wellhead.cloud.model.packing import pack, unpack
 
 
 def test_plain_data_comes_back_as_it_was():

@@ -12,6 +12,7 @@ from tests.cloud.shards.fleet import FILES, POLICY, UPPER, Fleet, interrupted
 from wellhead.cloud.aggregator.outside.messages import Message
 from wellhead.cloud.aggregator.shards import posts as crossing
 from wellhead.cloud.client.migration import Leader
+from wellhead.cloud.model import entries
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.shards import ALL
 from wellhead.cloud.scale import migration as handover
@@ -69,7 +70,9 @@ def test_keys_orders_alarms_and_settings_go_along(fleet):
     key = fleet.first.crowd.devices["b"].settings.key
     for site in fleet.sites:
         assert not any(key in entry for entry in site.disk.log.entries.values())
-        assert key not in site.aggregator.take_commit(site.now, checkpoint=True).checkpoint
+        site.disk.write(site.aggregator.take_commit(site.now, checkpoint=True))
+        saved = cbor2.dumps(site.disk.store.checkpoint())
+        assert key not in saved
     assert target.rotate_key("b", "me", fleet.last.now) != key
 
 
@@ -156,7 +159,7 @@ def test_a_hold_ends_by_itself_and_a_late_adoption_raises_no_false_silence(start
     assert runtime.mark == mark <= fleet.first.aggregator.deployment("p").runtime.mark
     fleet.run(8000)
     assert runtime.mark > mark + 9_000_000
-    assert "repeat `wellhead handover`" in fleet.first.aggregator.handover.warnings()[0]
+    assert "repeat `wellhead handover`" in fleet.first.handover.warnings()[0]
     fleet.hand_over(UPPER, fleet.last)
     fleet.run(6000)
     assert values(fleet, "quiet", field="active") == [False]
@@ -232,7 +235,7 @@ def test_a_refusal_changes_nothing(start, side, change, reason):
 def test_a_damaged_newer_or_misdirected_bundle_is_refused(start):
     fleet = start(PLAIN, 500)
     interrupted(fleet, UPPER, fleet.last, "release", "durable")
-    bundle = fleet.first.aggregator.handover.bundle()
+    bundle = fleet.first.handover.bundle()
     newer = zlib.compress(cbor2.dumps(cbor2.loads(zlib.decompress(bundle)) | {"format": 2}))
     for site, data, reason in [
         (fleet.last, bundle[:-9], "not in a format"),
@@ -240,7 +243,7 @@ def test_a_damaged_newer_or_misdirected_bundle_is_refused(start):
         (fleet.first, bundle, "not to this one"),
     ]:
         with pytest.raises(RefusedError, match=reason):
-            site.aggregator.handover.adopt(data, "me", site.now)
+            site.handover.adopt(data, "me", site.now)
     assert fleet.owned() == ALL - UPPER
 
 
@@ -256,14 +259,14 @@ def test_a_fault_and_its_open_gap_go_on_at_the_next_owner(tmp_path):
         began = {"reason": "sensor", "stream": "s", "from": source.now.us - 500_000}
         device.fail("s")
         device.frame(gaps=[began | {"to": source.now.us, "open": True}])
-        source.aggregator._record("offer", source.now, [shard("b")], "x")
-        source.aggregator._record("release", source.now, [shard("b")], "x", False, "me")
+        source.aggregator._record(entries.OfferShards([shard("b")], "x"), source.now)
+        source.aggregator._record(entries.ReleaseShards([shard("b")], "x", False, "me"), source.now)
         source.commit()
         target.ms = source.ms
         target.push("r = s |> store")
         bundle, masks = source.aggregator.state.moves.bundle, {"b": b""}
-        target.aggregator._record("hold", target.now, [shard("b")], "y", {}, "me")
-        target.aggregator._record("adopt", target.now, "y", 1, bundle.data, masks, "me")
+        target.aggregator._record(entries.AwaitShards([shard("b")], "y", {}, "me"), target.now)
+        target.aggregator._record(entries.AdoptShards("y", 1, bundle.data, masks, "me"), target.now)
         device.site, target.devices["b"] = target, device
         device.key = target.aggregator.state.devices["b"].key(target.folder.root_key())
         assert (

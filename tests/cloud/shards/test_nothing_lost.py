@@ -32,7 +32,7 @@ def check(fleet, alone):
         assert (rows - alone[name], alone[name] - rows) == ({}, {}), name
     assert fleet.owned() == ALL
     for site in fleet.sites:
-        assert site.aggregator.handover.view()["released"] is None
+        assert site.handover.view()["released"] is None
         assert not any(device.gaps for device in site.aggregator.state.devices.values())
 
 
@@ -71,8 +71,8 @@ def test_interrupted_and_repeated(fleet, alone, step, phase, crash):
 
 def test_a_bundle_that_comes_again_is_not_unpacked(fleet, alone):
     interrupted(fleet, UPPER, fleet.last, "adopt", "durable")
-    copy = fleet.first.aggregator.handover.bundle()
+    copy = fleet.first.handover.bundle()
     fleet.hand_over(UPPER, fleet.first)
-    fleet.last.aggregator.handover.adopt(copy, "me", fleet.last.now)
+    fleet.last.handover.adopt(copy, "me", fleet.last.now)
     assert not fleet.last.aggregator.state.shards
     check(fleet, alone)

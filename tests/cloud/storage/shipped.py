@@ -1,6 +1,7 @@
 """A SQLite store, its shipper and the PostgreSQL that it fills, with no service around them."""
 
-from wellhead.cloud.model.rows import Outcome, Rule, make_chunks
+from wellhead.cloud.model.effects import Outcome
+from wellhead.cloud.model.rows import Rule, make_chunks
 from wellhead.cloud.storage.postgres import PostgresStore
 from wellhead.cloud.storage.postgres_history import PostgresHistory
 from wellhead.cloud.storage.shipper import Shipper

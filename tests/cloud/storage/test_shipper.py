@@ -8,8 +8,9 @@ import pytest
 
 from tests.cloud.storage.shipped import HOUR_MS, TREND, Shipped, event, outcome
 from tests.postgres import sql
+from wellhead.cloud.model.effects import Outcome
 from wellhead.cloud.model.errors import UnavailableError
-from wellhead.cloud.model.rows import Gap, Outcome
+from wellhead.cloud.model.rows import Gap
 from wellhead.cloud.storage import postgres_history, shipper
 from wellhead.cloud.storage.postgres import Row
 from wellhead.cloud.storage.store import GRACE_US, SqliteStore

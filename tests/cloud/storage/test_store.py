@@ -6,8 +6,9 @@ from contextlib import closing
 import pytest
 
 from tests.cloud.storage.shipped import HOUR_MS, TREND, Shipped, event, outcome
+from wellhead.cloud.model.effects import Outcome
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.model.rows import Gap, Outcome, Rule, unpack
+from wellhead.cloud.model.rows import Gap, Rule, unpack
 from wellhead.cloud.storage import history as sqlite_history
 from wellhead.cloud.storage import postgres_history
 from wellhead.cloud.storage.history import History

@@ -7,8 +7,8 @@ import pytest
 from wellhead.cloud.aggregator import faults, losses
 from wellhead.cloud.aggregator.alarms import AlarmList
 from wellhead.cloud.aggregator.core import Aggregator
+from wellhead.cloud.aggregator.handlers.shortfalls import Shortfalls
 from wellhead.cloud.aggregator.rollout import Rollout
-from wellhead.cloud.aggregator.shortfalls import Shortfalls
 from wellhead.cloud.aggregator.standing import Standings
 from wellhead.cloud.runtime.lineage import Scope
 from wellhead.cloud.runtime.version import VersionRuntime

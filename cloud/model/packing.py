@@ -1,4 +1,4 @@
-"""Plain data to bytes and back, quickly: nothing else runs while a checkpoint is made.
+"""Plain data to bytes and back, quickly.
 
 CBOR loses tuples, and tagging them in Python takes ten times as long as this. It is pickle's
 format with no classes or functions, in either direction, so reading it cannot run code.
@@ -15,6 +15,12 @@ _PROTOCOL = 5
 class _Packer(pickle.Pickler):
     def reducer_override(self, value: object) -> NoReturn:
         raise TypeError(f"state must be plain data, and this is a {type(value).__name__}")
+
+
+class _Output(BytesIO):
+    def write(self, data: Any) -> int:
+        """In Python, so that a signal's handler gets its turn between a large value's pieces."""
+        return super().write(data)
 
 
 class _Unpacker(pickle.Unpickler):
@@ -40,7 +46,7 @@ def _plainer(value: Any) -> Any:
 
 
 def _pack(value: Any) -> bytes:
-    packer = _Packer(out := BytesIO(), _PROTOCOL)
+    packer = _Packer(out := _Output(), _PROTOCOL)
     packer.fast = True  # with no back-references, equal data gives equal bytes
     packer.dump(value)
     return out.getvalue()

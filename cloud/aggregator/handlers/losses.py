@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.handlers.standing import note_missing, note_overtaken
 from wellhead.cloud.aggregator.standing import OpenGap, Standing
+from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.control.devices import Device
 from wellhead.cloud.model.rows import Gap
 from wellhead.cloud.runtime.lineage import Scope
@@ -13,9 +15,6 @@ from wellhead.cloud.runtime.version import AHEAD_US
 from wellhead.cloud.runtime.waits import Break
 from wellhead.protocol import reader
 from wellhead.protocol.reader import Frame, read_frame
-
-if TYPE_CHECKING:
-    from wellhead.cloud.aggregator.state import State
 
 MAX_OPEN = 256  # for one device
 _SLACK_US = 2_000_000  # between a device's clock and the one that it follows
@@ -28,11 +27,11 @@ Hit = dict[str, list[str]]
 
 
 class Losses:
-    """Changed only by entries of the log."""
+    """For one entry of the log."""
 
-    def __init__(self, state: "State") -> None:
+    def __init__(self, state: State) -> None:
         self._state = state
-        self._marks = 0, 0  # the log's position, and how many marks it has made
+        self.gaps: list[Gap] = []  # to be stored
 
     def take(self, device: Device, message: dict[str, Any], frame: Frame) -> Frame:
         """Notes what was lost before a frame. Returns it with times that can be true."""
@@ -80,7 +79,9 @@ class Losses:
     def lose(self, device: Device, gap: Gap) -> None:
         """Results that came, and could not be used."""
         self.count(device, gap.reason)
-        self._state.outcome.gaps.append(gap)
+        self.gaps.append(gap)
+        scope, what = Scope(policy=gap.policy), "results have been lost"
+        note_overtaken(self._state, device.name, scope, gap.to_t + 1, what)
 
     def close_all(self, device: Device, but: str | None = None) -> None:
         """Its boot, or its time here, has ended where its last frame did."""
@@ -104,7 +105,7 @@ class Losses:
             for policy, gap in list(found.stored.items()):
                 if (from_us := moved(gap.from_t)) != gap.from_t:
                     found.stored[policy] = gap._replace(from_t=from_us, to_t=from_us)
-                    self._state.outcome.gaps.append(found.stored[policy])
+                    self.gaps.append(found.stored[policy])
 
     def _since_us(self, device: Device) -> int:
         since_us = device.enrolled_us if device.progress_us is None else device.progress_us
@@ -197,7 +198,7 @@ class Losses:
             )
         if ran:
             detail = "the device has lost its saved state since"
-            self._state.standings.note_missing(device.name, frame.first_us, detail, is_lost=True)
+            note_missing(self._state, device.name, frame.first_us, detail, is_lost=True)
         elif not told_us and since_us < min(device.enrolled_us, frame.first_us):
             # It has been enrolled anew, so what it held is not known, but its outbox is gone.
             return [reader.Gap(STATE_LOST, since_us, frame.first_us, None)]
@@ -225,11 +226,12 @@ class Losses:
             hit = self._hit(device, scope, frame, from_us, gap.to_us, gap.reason in _OF_FRAMES)
             if from_us < device.enrolled_us and not gap.policy:  # what it ran then is forgotten
                 for each in self._state.running():
-                    if each.runtime and each.runtime.selects(device.name) and each.name not in hit:
+                    may_be_selected = each.runtime is None or each.runtime.selects(device.name)
+                    if may_be_selected and each.name not in hit:
                         within = scope._replace(policy=each.name)
                         hit |= self._hit(device, within, frame, from_us, gap.to_us)
             self.count(device, "on a device")
-            self._state.outcome.gaps.append(
+            self.gaps.append(
                 Gap(
                     device.name,
                     gap.policy,
@@ -243,7 +245,7 @@ class Losses:
             )
         if gap.reason == "missing":
             detail = "later frames of the device are missing here, as after a restore"
-            self._state.standings.note_missing(device.name, gap.to_us, detail)
+            note_missing(self._state, device.name, gap.to_us, detail)
             lasting = [fault.scope._replace(fields=None) for fault in standing.faults]
             for found in list(standing.open):  # its end may have been in those frames
                 is_ours = found.reason in (CLOCK, STATE_LOST)  # the device tells no end of these
@@ -316,13 +318,15 @@ class Losses:
         self, device: Device, found: OpenGap, policy: str, rules: list[str], from_us: int
     ) -> None:
         gap = Gap(device.name, policy, from_us, from_us, None, found.reason, {policy: rules})
-        found.stored[policy] = gap._replace(detail=found.detail, is_open=True, mark=self.mark())
-        self._state.outcome.gaps.append(found.stored[policy])
+        found.stored[policy] = gap._replace(
+            detail=found.detail, is_open=True, mark=self._state.gap_mark()
+        )
+        self.gaps.append(found.stored[policy])
 
     def _end(self, found: OpenGap, policy: str, to_us: int) -> None:
         gap = found.stored.pop(policy)
         to_us = max(gap.from_t, min(to_us, self._state.now_us + AHEAD_US))
-        self._state.outcome.gaps.append(gap._replace(to_t=to_us, is_open=False))
+        self.gaps.append(gap._replace(to_t=to_us, is_open=False))
 
     def _close(self, standing: Standing, found: OpenGap, to_us: int) -> None:
         standing.open.remove(found)
@@ -336,12 +340,6 @@ class Losses:
     def count(self, device: Device, kind: str) -> None:
         device.gaps += 1
         self._state.counters[f"gaps: {kind}"] += 1
-
-    def mark(self) -> str:
-        """The same in a replay. The time tells it from that of a restored folder's other past."""
-        position = self._state.position
-        self._marks = position, self._marks[1] + 1 if self._marks[0] == position else 0
-        return f"{self._state.now_us} {position} {self._marks[1]}"
 
 
 def _hit_rules(

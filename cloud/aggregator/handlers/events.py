@@ -1,0 +1,99 @@
+"""Frames, posted events and ticks: what policies are fed."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.handlers import standing
+from wellhead.cloud.aggregator.handlers.losses import Losses
+from wellhead.cloud.aggregator.handlers.shortfalls import STOPPED
+from wellhead.cloud.aggregator.state import State
+from wellhead.cloud.control.devices import remember
+from wellhead.cloud.model import entries
+from wellhead.cloud.model.effects import Effect
+from wellhead.cloud.model.rows import Gap, Record
+from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.version import AHEAD_US
+from wellhead.cloud.runtime.waits import Break
+from wellhead.protocol.reader import Part, read_frame
+
+_STALE_US = 10_000_000
+
+
+def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
+    name, device, losses = entry.device, state.devices[entry.device], Losses(state)
+    sent = entry.ready or read_frame(entry.message)
+    is_backlog = not -AHEAD_US <= state.now_us - sent.progress_us <= _STALE_US
+    dated = losses.take(device, entry.message, sent)
+    breaks = losses.breaks(device, dated)
+    remember(device.taken, dated.origin, dated.seq)
+    device.progress_us = dated.progress_us
+    state.counters["frames"] += 1
+    for part in dated.parts:
+        deployment = state.deployments.get(part.policy)
+        if deployment and part.digest in deployment.versions:
+            step = partial(_take_part, deployment, name, part, dated.progress_us, breaks)
+            lost = partial(_gap_of, name, part, STOPPED)
+            state.feed(deployment, step, device=name, is_backlog=is_backlog, lost=lost)
+        elif gap := _gap_of(name, part, "unknown plan"):
+            losses.lose(device, gap)
+    standing.settle(state, name, dated.progress_us)
+    yield from losses.gaps
+
+
+def post(state: State, entry: entries.Post) -> None:
+    state.counters["posted events"] += len(entry.events)
+    for policy in entry.policies:
+        events = ((t, record, False) for t, record in entry.events)
+        feed_events(state, state.deployments[policy], entry.stream, events)
+
+
+def tick(state: State, entry: entries.Tick) -> None:
+    now = state.now_us, entry.paused
+    for deployment in state.running():
+        deployment.tick = now
+        state.feed(deployment, lambda runtime: runtime.tick(*now), is_tick=True)
+
+
+def feed_events(
+    state: State,
+    deployment: Deployment,
+    stream: str,
+    events: Iterable[tuple[int, Record, bool]],
+    tick_us: int | None = None,
+) -> None:
+    """Every aggregator gets these, and only a device's owner runs rules on its events.
+
+    Each comes with whether it is only a state, which lookups and conditions see and rules do not.
+    """
+    in_transit, judged = state.moves.posts, []
+    for t, record, as_state in events:
+        is_foreign = not state.owns(record["device"])
+        if in_transit.is_watching and not as_state:
+            as_state = in_transit.see(deployment.name, stream, t, record, state.now_us)
+        judged.append((t, record, as_state or is_foreign, is_foreign))
+
+    def feed(runtime: PolicyRuntime) -> None:
+        if tick_us is not None:
+            runtime.tick(tick_us)
+        for event in judged:
+            runtime.post(stream, *event)
+
+    state.feed(deployment, feed)
+
+
+def _take_part(
+    deployment: Deployment,
+    device: str,
+    part: Part,
+    progress_us: int,
+    breaks: list[Break],
+    runtime: PolicyRuntime,
+) -> None:
+    whole = deployment.worker.store_series
+    runtime.frame(device, part.digest, part.results, progress_us, whole, breaks)
+
+
+def _gap_of(device: str, part: Part, reason: str) -> Gap | None:
+    times = [result[1] for result in part.results]
+    return Gap(device, part.policy, min(times), max(times), len(times), reason) if times else None

@@ -1,0 +1,56 @@
+"""When the aggregator's clock jumps back, all that waits for a time comes back with it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.handlers.losses import CLOCK, Losses
+from wellhead.cloud.aggregator.handlers.standing import tell
+from wellhead.cloud.aggregator.state import State
+from wellhead.cloud.model.moment import MAX_JUMPS, Jump
+from wellhead.cloud.model.rows import EVERY_DEVICE, Gap
+from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.version import AHEAD_US
+
+_DETAIL = "the aggregator's clock was set back, and the windows that were open moved with it"
+
+
+def follow(state: State, jump: Jump) -> list[Gap]:
+    """`state.now_us` is the new time. Stored rows keep their times."""
+    state.jumps = [*state.jumps[-MAX_JUMPS:], jump]
+    now_us, by_us, losses = state.now_us, jump.by_us, Losses(state)
+    if by_us > 0:
+        return []
+
+    def moved(t: int) -> int:
+        """A time from before a wrong step forward was right all along."""
+        return min(t + by_us, now_us) if t > now_us + AHEAD_US else t
+
+    for device in state.devices.values():
+        state.touch(device.name)
+        device.enrolled_us = moved(device.enrolled_us)
+        losses.set_back(device, moved)
+        device.progress_us = device.progress_us and moved(device.progress_us)
+        state.standings.of(device.name).set_back(moved)
+        tell(state, device.name)
+    state.alarm_list.set_back(by_us)
+    for deployment in state.running():
+        deployment.expires_us = deployment.expires_us and deployment.expires_us + by_us
+        state.send(deployment, partial(_set_policy_back, deployment, now_us, by_us, moved))
+    return losses.gaps
+
+
+def _set_policy_back(
+    deployment: Deployment,
+    now_us: int,
+    by_us: int,
+    moved: Callable[[int], int],
+    runtime: PolicyRuntime,
+) -> None:
+    engine, name = runtime.newest, deployment.name
+    times = [engine.fleet.now, *(event[0] for event in engine.waiting)]
+    from_us = min([now_us, *(moved(t) for t in times if moved(t) != t)])
+    runtime.set_back(by_us, moved)
+    if rules := engine.windowed_rules():
+        gap = Gap(EVERY_DEVICE, name, from_us, now_us, None, CLOCK, {name: rules}, _DETAIL)
+        deployment.worker.results.effects.append(gap)

@@ -1,0 +1,29 @@
+"""A checkpoint: the aggregator's state at one position of the log, as rows of tables."""
+
+from typing import Any, NamedTuple
+
+Row = tuple[Any, ...]
+Rows = dict[str, list[Row]]  # by table
+
+
+class Checkpoint(NamedTuple):
+    """What has changed since the last one."""
+
+    position: int
+    # For a table and a value of its first column, the rows that now have that value.
+    changes: dict[tuple[str, str], list[Row]]
+
+
+# A device by name, as a handover's bundle and a checkpoint of format 1 have it.
+_DEVICE_ROW = ("name", "tags", "salt", "mask", "revoked", "enrolled_by", "enrolled_us")
+_HEARD = ("streams", "online", "caught_up", "progress_us", "taken")
+DEVICE_FIELDS = (*_DEVICE_ROW, *_HEARD, "generation", "orders", "holds", "gaps")
+SEEN_FIELDS = ("ticks", "heartbeat", "heard_us", "refused")
+# An alarm's stream state, in the same places. A bundle of format 1 lacks the last.
+ALARM_FIELDS = ("policy", "rule", "key", "active", "raised_us", "changed_us", "record", "is_lost")
+
+
+def split_device(saved: dict[str, Any]) -> tuple[Row, list[Any]]:
+    """Its row in the table `devices`, and its stream state."""
+    values = [saved[name] for name in DEVICE_FIELDS]
+    return tuple(values[: len(_DEVICE_ROW)]), values[len(_DEVICE_ROW) :]

@@ -1,0 +1,395 @@
+"""Every kind of entry in the aggregator's log.
+
+An entry is stored as the CBOR array `[kind, time, *fields]`, so the names in `KINDS` and the order
+of each entry's fields are the stored format. A last field called `ready` is not stored: it brings
+what the caller has already worked out from the others.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cbor2
+
+from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.rows import Event, Record
+from wellhead.cloud.model.tables import PackedRows, Tables
+
+SYSTEM = "wellhead"  # the `who` of what the aggregator does by itself
+
+# Devices
+
+
+class Enroll(NamedTuple):
+    device: str
+    tags: dict[str, Any]
+    salt: bytes
+    who: str
+
+
+class Reenroll(Enroll):
+    """A name in use gets a new key, for the same machine or for another."""
+
+
+class Unenroll(NamedTuple):
+    device: str
+    who: str
+
+
+class Rekey(NamedTuple):
+    device: str
+    salt: bytes
+    revoked: bool  # nobody is given the new key
+    who: str
+
+
+class SetTags(NamedTuple):
+    device: str
+    tags: dict[str, Any]
+    who: str
+
+
+# What devices say
+
+
+class Announce(NamedTuple):
+    device: str
+    streams: dict[str, Any]
+
+
+class Presence(NamedTuple):
+    device: str
+    online: bool
+    caught_up: bool
+
+
+class Frame(NamedTuple):
+    device: str
+    message: dict[str, Any]
+    ready: Any = None  # the message, unpacked
+
+
+class Faults(NamedTuple):
+    device: str
+    faults: Sequence[Sequence[Any]]
+
+
+class GatesClosed(NamedTuple):
+    device: str
+    policy: str
+    since_us: dict[str, int]  # by gate
+
+
+class AlarmsUntold(NamedTuple):
+    device: str
+    policy: str
+
+
+class AlarmsRestated(AlarmsUntold):
+    pass
+
+
+class AlarmsCompared(NamedTuple):
+    device: str
+    policy: str
+    rule: str
+    difference: int  # the xor of the device's digest and the list's
+
+
+# Policies
+
+
+class Push(NamedTuple):
+    policy: str
+    text: str
+    tables: Tables
+    who: str
+    canary: tuple[int, float] | None = None  # how many devices go first, and for how many seconds
+    expires_us: int | None = None
+    ready: Any = None  # the text, compiled
+
+
+class Rollback(NamedTuple):
+    policy: str
+    number: int
+    who: str
+    reason: str = ""
+    ready: Any = None
+
+
+class Remove(NamedTuple):
+    policy: str
+    who: str
+    reason: str = ""
+
+
+class CanaryVerdict(NamedTuple):
+    policy: str
+    fault: str | None
+
+
+class SetParams(NamedTuple):
+    policy: str
+    values: dict[str, Any]
+    unset: list[str]
+    only_for: str | None  # a device
+    who: str
+
+
+class Assign(NamedTuple):
+    device: str
+    policy: str
+    assignment: Sequence[Any]
+
+
+class Drained(NamedTuple):
+    """No more frames of this version will come from the device."""
+
+    device: str
+    policy: str
+    digest: str
+
+
+class Stop(NamedTuple):
+    policy: str
+    reason: str
+
+
+# Time, and events that come from no device
+
+
+class Tick(NamedTuple):
+    paused: bool  # cut off from the devices, or behind
+
+
+class CatchUp(NamedTuple):
+    """It changes nothing, but takes the results of steps that were put off."""
+
+
+class Post(NamedTuple):
+    stream: str
+    events: list[Event]
+    policies: list[str]
+
+
+# Operators
+
+
+class Acknowledge(NamedTuple):
+    alarm: str
+    note: str
+    who: str
+
+
+class Shelve(NamedTuple):
+    alarm: str
+    length_ms: int
+    note: str
+    who: str
+
+
+class Unshelve(NamedTuple):
+    alarm: str
+    who: str
+
+
+class Note(NamedTuple):
+    """A change that was made elsewhere, for the record."""
+
+    who: str
+    action: str
+    summary: str
+
+
+class Restored(NamedTuple):
+    """The folder is from a backup, so devices may have sent more than it has."""
+
+
+# Outside data
+
+
+class TableLoaded(NamedTuple):
+    policy: str
+    table: str
+    digest: bytes
+    rows: PackedRows | None  # None: the same as last time
+
+
+class RowFetched(NamedTuple):
+    policy: str
+    table: str
+    key: Record
+    row: Record | None  # None: it could not be fetched
+
+
+class Messages(NamedTuple):
+    policy: str
+    stream: str
+    zone: str | None
+    messages: Sequence[Sequence[Any]]
+
+
+class SessionBegun(NamedTuple):
+    """The broker has begun a new session, and so numbers its packets afresh."""
+
+    policy: str
+    stream: str
+
+
+class WebhookSettled(NamedTuple):
+    policy: str
+    rule: str
+    key: str
+    refusal: str | None
+
+
+# Shards, and Flink
+
+
+class SetShards(NamedTuple):
+    shards: list[int]
+    who: str
+
+
+class OfferShards(NamedTuple):
+    shards: list[int]
+    to: str
+
+
+class ReleaseShards(NamedTuple):
+    shards: list[int]
+    to: str
+    keeps_logins: bool
+    who: str
+
+
+class BundleDelivered(NamedTuple):
+    pass
+
+
+class AwaitShards(NamedTuple):
+    shards: list[int]
+    source: str
+    policies: dict[str, Any]  # what this aggregator lacks of each
+    who: str
+
+
+class StopAwaiting(NamedTuple):
+    is_given_up: bool
+
+
+class AdoptShards(NamedTuple):
+    source: str
+    serial: int
+    bundle: bytes
+    masks: dict[str, bytes]
+    who: str
+
+
+class SetGuestLogin(NamedTuple):
+    """For a device of another aggregator, at this one's Mosquitto."""
+
+    name: str
+    secret: list[bytes] | None
+    who: str
+
+
+class SetCluster(NamedTuple):
+    folder: str | None
+    identity: str
+    number: int  # of this aggregator's last segment in the folder
+    plugins: list[str]
+
+
+class CutSegment(NamedTuple):
+    shards: list[int]
+
+
+Entry = tuple[Any, ...]
+
+KINDS: dict[str, type[Entry]] = {
+    "enroll": Enroll,
+    "replace": Reenroll,
+    "unenroll": Unenroll,
+    "rekey": Rekey,
+    "tags": SetTags,
+    "announce": Announce,
+    "presence": Presence,
+    "frame": Frame,
+    "faults": Faults,
+    "closed": GatesClosed,
+    "untold": AlarmsUntold,
+    "restated": AlarmsRestated,
+    "compared": AlarmsCompared,
+    "push": Push,
+    "rollback": Rollback,
+    "remove": Remove,
+    "canary": CanaryVerdict,
+    "set": SetParams,
+    "order": Assign,
+    "drained": Drained,
+    "stop": Stop,
+    "tick": Tick,
+    "catch up": CatchUp,
+    "post": Post,
+    "acknowledge": Acknowledge,
+    "shelve": Shelve,
+    "unshelve": Unshelve,
+    "note": Note,
+    "restored": Restored,
+    "table": TableLoaded,
+    "row": RowFetched,
+    "messages": Messages,
+    "session": SessionBegun,
+    "settled": WebhookSettled,
+    "shards": SetShards,
+    "offer": OfferShards,
+    "release": ReleaseShards,
+    "delivered": BundleDelivered,
+    "hold": AwaitShards,
+    "lapse": StopAwaiting,
+    "adopt": AdoptShards,
+    "lodge": SetGuestLogin,
+    "cluster": SetCluster,
+    "segment": CutSegment,
+}
+_STORED = {
+    kind: (name, len([field for field in getattr(kind, "_fields", ()) if field != "ready"]))
+    for name, kind in KINDS.items()
+}
+
+
+class Logged(NamedTuple):
+    """An entry with its time, and with what its first run left undone, so a replay does too."""
+
+    entry: Entry
+    now_us: int
+    deferred: dict[str, int] | None = None  # for each policy, how many of its steps were left
+    overran: Sequence[int] = ()  # format 1: the steps, from 1, that took too long and were ended
+
+
+def encode(logged: Logged) -> bytes:
+    name, count = _STORED[type(logged.entry)]
+    head = [name, logged.now_us]
+    if logged.deferred:
+        head = ["deferred", logged.now_us, logged.deferred, name]
+    return cbor2.dumps([*head, *logged.entry[:count]], default=_write_rows)
+
+
+def decode(data: bytes) -> Logged:
+    name, now_us, *fields = cbor2.loads(data)
+    deferred, overran = None, ()
+    if name == "deferred":
+        deferred, name, *fields = fields
+    elif name == "overran":
+        overran, name, *fields = fields
+    if name not in KINDS:
+        raise RefusedError(f"the log holds `{name}` entries, which need a newer Wellhead")
+    if name == "push":
+        fields[2] = {table: PackedRows.of(rows) for table, rows in fields[2].items()}
+    elif name == "table" and fields[3] is not None:
+        fields[3] = PackedRows.of(fields[3])
+    return Logged(KINDS[name](*fields), now_us, deferred, overran)
+
+
+def _write_rows(encoder: cbor2.CBOREncoder, rows: PackedRows) -> None:
+    encoder.write(rows.data)

@@ -1,0 +1,86 @@
+"""Bringing a store of format 1 to format 2. In format 1 the whole checkpoint was one CBOR value."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import cbor2
+
+from wellhead.cloud.model.checkpoints import (
+    ALARM_FIELDS,
+    SEEN_FIELDS,
+    Checkpoint,
+    Row,
+    split_device,
+)
+from wellhead.cloud.model.packing import pack, unpack
+from wellhead.cloud.storage.checkpoints import create_tables, write_checkpoint
+from wellhead.cloud.storage.history_schema import upgrade_history
+
+_CANARY_FIELDS = ("number", "before", "seconds", "settings", "devices", "state", "reason")
+
+Rows = Iterator[tuple[str, Row]]  # each with its table
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Inside the caller's transaction, so a kill leaves one format or the other."""
+    found = db.execute("SELECT position, state FROM checkpoint").fetchone()
+    db.execute("DROP TABLE checkpoint")
+    create_tables(db)
+    upgrade_history(db)
+    if found:
+        changes: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for table, row in _rows(cbor2.loads(found[1])):
+            changes[table, row[0]].append(row)
+        write_checkpoint(db, Checkpoint(found[0], changes))
+
+
+def _rows(saved: dict[str, Any]) -> Rows:
+    ledger = saved["ledger"]
+    kept = ("position", "now", "counters", "cluster", "shards", "transit")
+    added: dict[str, Any] = {"unsure": [], "stopped": {}, "jumps": []}
+    added["policies"] = dict.fromkeys(ledger["policies"])
+    yield _state("aggregator", {name: ledger[name] for name in kept} | added)
+    for device in ledger["devices"]:
+        (row, progress), seen = split_device(device), saved["heard"].get(device["name"])
+        yield "devices", row
+        seen = seen and [seen[field] for field in SEEN_FIELDS]
+        yield _state(f"device/{device['name']}", [progress, [{}, None], seen])
+    for name, policy in ledger["policies"].items():
+        yield from _policy(name, policy)
+    for name, versions in ledger["versions"].items():
+        yield from (("versions", (name, *version)) for version in versions["kept"])
+        yield from (("table_rows", row) for row in versions["rows"].items())
+    for found, alarm in ledger["alarms"].items():
+        yield _state(f"alarm/{found}", [*map(alarm.get, ALARM_FIELDS)])
+        if alarm["acknowledged"] or alarm["shelved"]:
+            yield "acknowledgements", (found, alarm["acknowledged"], alarm["shelved"])
+    yield from _outside(ledger["outside"])
+
+
+def _policy(name: str, policy: dict[str, Any]) -> Rows:
+    canary = policy["canary"] and [policy["canary"][field] for field in _CANARY_FIELDS]
+    state = policy["removed"], policy["expires"], policy["failure"], canary
+    yield "policies", (name, policy["text"], *policy["pushed"], *state, policy["versions"])
+    if policy["hub"] is None:
+        return
+    runtime = cbor2.loads(policy["hub"])
+    params, devices, tables, units = unpack(runtime["context"])
+    for device, known in [(None, {"params": params}), *devices.items()]:
+        yield from (("params", (name, device, *each)) for each in known.get("params", {}).items())
+    conversions = {device: known.get("units") for device, known in devices.items()}
+    runtime["context"] = pack([conversions, tables, units])
+    runtime |= {"tables": {}, "sources": {"left": {}, "faults": {}}, "review": False}
+    yield _state(f"policy/{name}", [runtime, policy["refusals"]])
+
+
+def _outside(saved: dict[str, Any]) -> Rows:
+    posts, sources = {tuple(name): each for *name, each in saved["queues"]}, defaultdict(list)
+    for *name, source in saved["sources"]:
+        sources[name[0]].append([*name, source, posts.get(tuple(name))])
+    return (_state(f"outside/{policy}", each) for policy, each in sources.items())
+
+
+def _state(name: str, value: Any) -> tuple[str, Row]:
+    return "stream_state", (name, cbor2.dumps(value))

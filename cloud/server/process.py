@@ -153,6 +153,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
         url = _url(listener)
         folder.remember(listen=mosquitto and mosquitto.address)
         folder.remember(url=url, broker=config.broker and str(broker))
+        folder.reserve.take()
         # If either task fails, the group ends the caller's block: half an aggregator is no use.
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(service.run())

@@ -1,5 +1,6 @@
 """The data folder: where its files are, who holds it, and its secrets."""
 
+import errno
 import hmac
 import json
 import os
@@ -14,6 +15,7 @@ from typing import Any
 from wellhead.cloud.model.config import TEMPLATE, Config
 from wellhead.cloud.model.errors import ConflictError, RefusedError, check_format
 from wellhead.cloud.storage.files import write_private
+from wellhead.cloud.storage.reserve import Reserve
 
 FORMAT = 1
 # Below the ports that systems hand to outgoing connections, so ours is still free tomorrow.
@@ -30,6 +32,7 @@ class DataFolder:
         self.log = self.path / "log"
         self.token_file = self.path / "admin.token"
         self.tokens = self.path / "tokens.json"
+        self.reserve = Reserve(self.path)
         self._config = self.path / "wellhead.toml"
         self._key_file = self.path / "devices.key"
         self._addresses = self.path / "addresses.json"
@@ -56,8 +59,15 @@ class DataFolder:
                     f"another aggregator is using {self.path}; stop it, or give this one its own "
                     "folder with --data or WELLHEAD_DATA"
                 ) from None
-            self._set_up()
-            yield
+            if self.reserve.is_needed:
+                self.reserve.release()
+            try:
+                self._set_up()
+                yield
+            except OSError as error:
+                if error.errno != errno.ENOSPC:
+                    raise
+                raise RefusedError(f"the disk of {self.path} is full; make some room") from None
 
     def is_held(self) -> bool:
         if not self._lock.exists():

@@ -6,7 +6,7 @@ checkpoints are synced: until then the log can rebuild whatever a power cut take
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cbor2
@@ -59,6 +59,7 @@ class SqliteStore:
         self.shipped: int | None = None  # the serial that PostgreSQL has reached, if it is in use
         self.expired_unshipped = 0
         self._first_expiry_us: int | None = None
+        self._reserve = Reserve(path.parent)
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         try:
             found = self._db.execute("PRAGMA user_version").fetchone()[0]
@@ -137,6 +138,22 @@ class SqliteStore:
 
         Age counts from arrival, so neither a backlog nor a device's wrong clock loses rows early.
         """
+        if not self._reserve.is_needed:
+            self._delete(now_us, _CHUNKS_A_CALL)
+            self._shrink()
+            return
+        # SQLite writes each changed page to its own log first, so only a little fits at a time.
+        with self._reserve.released(), self._failing_as_os_error():
+            for most_chunks in _CHUNKS_A_CALL, 500, 20, 1:
+                self._empty_wal()
+                with suppress(OSError):
+                    self._delete(now_us, most_chunks)
+                    break
+            self._empty_wal()
+            for _ in range(0, min(self._pages("freelist"), _PAGES_A_CALL), _SPARE_PAGES):
+                self._give_back(_SPARE_PAGES)
+
+    def _delete(self, now_us: int, most_chunks: int) -> None:
         shipped, lost = self.shipped, 0
         if self._first_expiry_us is None:
             self._first_expiry_us = now_us
@@ -165,7 +182,6 @@ class SqliteStore:
                 "DELETE FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?", (MAX_CHANGES,)
             )
         self.expired_unshipped += lost
-        self._shrink()
 
     def close(self) -> None:
         self._db.close()
@@ -182,18 +198,9 @@ class SqliteStore:
 
     def _shrink(self) -> None:
         """A store that fills as fast as it empties keeps a tenth spare, and uses that again."""
-        try:
-            free = self._db.execute("PRAGMA freelist_count").fetchone()[0]
-            if free > max(_SPARE_PAGES, self._db.execute("PRAGMA page_count").fetchone()[0] // 10):
-                # `execute` would take one step of it, which frees one page.
-                self._db.executescript(f"PRAGMA incremental_vacuum({_PAGES_A_CALL})")
-                # With a backup reading, the file shrinks later: commits must not wait for that.
-                self._db.executescript(
-                    "PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); "
-                    "PRAGMA busy_timeout = 5000"
-                )
-        except sqlite3.OperationalError as error:
-            raise OSError(f"{self.path}: {error}") from error
+        with self._failing_as_os_error():
+            if self._pages("freelist") > max(_SPARE_PAGES, self._pages("page") // 10):
+                self._give_back(_PAGES_A_CALL)
 
     def _last_before(
         self, rule: int, before_us: int, now_us: int, highest: int = _LONGEST_US
@@ -246,10 +253,14 @@ class SqliteStore:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
+        with self._failing_as_os_error(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def _failing_as_os_error(self) -> Iterator[None]:
         try:
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                yield
+            yield
         except sqlite3.OperationalError as error:
             raise OSError(f"{self.path}: {error}") from error
 

@@ -24,6 +24,10 @@ main()
 """
 
 
+def on_shifted_clock(command, shift_ns):
+    return sys.executable, "-c", _SHIFTED.format(shift_ns), *command[len(WELLHEAD) :]
+
+
 class Crashed(Plant):
     def __init__(self, path, mosquitto):
         super().__init__(path)
@@ -38,8 +42,7 @@ class Crashed(Plant):
 
     def start(self, name, *command):
         if name == "serve":
-            shifted = _SHIFTED.format(self._shift_ns)
-            command = sys.executable, "-c", shifted, *command[len(WELLHEAD) :]
+            command = on_shifted_clock(command, self._shift_ns)
         return super().start(name, *command)
 
     def send(self, device, payload):

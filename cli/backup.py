@@ -114,12 +114,13 @@ def restore(
         fail("a backup is of one aggregator, and several folders are named; name one with --data")
     with refusals():
         done = restoring.restore(file, DataFolder(path), replace)
+    if done["warning"]:
+        print(done["warning"], file=sys.stderr)
     if wants_json(as_json):
         return print_json(done)
     print(f"Restored {done['folder']} as it was at {time_text(done['made_at'])}.")
     if done["set_aside"]:
         print(f"What it held is in {done['set_aside']}.")
-    print(
-        "Start `wellhead serve` with its usual options, and the devices come back by themselves.\n"
-        "Keys and tokens that you revoked after that time work again: revoke them once more."
-    )
+    if not done["warning"]:
+        print("Keys and tokens are as they were just now: those that were revoked stay so.")
+    print("Start `wellhead serve` with its usual options.")

@@ -21,7 +21,7 @@ from wellhead.cli.output import fail, print_json, print_rows, print_table, print
 
 _FIRST_TABLE = re.compile(r"^[ \t]*\[", re.MULTILINE)
 _STATES = {"ok": "ok", "warning": "with a warning", "fault": "with a fault"}
-_SHOWN_AS_STATUS = ("offline", "never seen", "revoked key")
+_SHOWN_AS_STATUS = ("offline", "never seen", "revoked key", "key in review")
 
 
 def enroll(
@@ -152,6 +152,8 @@ def _device_row(device: dict[str, Any]) -> dict[str, Any]:
     status, kinds = device["status"], (each["kind"] for each in device["health"]["reasons"])
     if device["revoked"]:
         status = "key revoked"
+    elif device["in_review"]:
+        status = "key in review"
     elif device["last_seen"] is None:
         status = "never seen"
     elif not device["online"]:

@@ -1,4 +1,4 @@
-"""`wellhead tag`, `rotate` and `revoke`: changing a device that is enrolled."""
+"""`wellhead tag`, `rotate`, `revoke` and `approve`: changing a device that is enrolled."""
 
 import json
 import os
@@ -13,6 +13,7 @@ from wellhead.cli.arguments import pairs
 from wellhead.cli.connect import (
     DataOptions,
     JsonOption,
+    connect_group,
     connect_owner,
 )
 from wellhead.cli.output import fail, print_json, printable, wants_json
@@ -39,6 +40,29 @@ def tag(
         return print_json({"device": device, "tags": found["tags"]})
     shown = " ".join(f"{key}={value}" for key, value in found["tags"].items())
     print(printable(f"{device}: {shown or 'no tags'}"))
+
+
+def approve(
+    devices: Annotated[list[str] | None, typer.Argument(metavar="DEVICE...")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every device that waits.")] = False,
+    data: DataOptions = None,
+    as_json: JsonOption = False,
+) -> None:
+    """After a restore, let devices back in whose keys were not lost or stolen since the backup."""
+    if bool(devices) == every:
+        fail("name the devices, or add --all; `wellhead devices` shows those that wait")
+    approved = []
+    for device in devices or ():
+        with connect_owner(data, device) as client:
+            approved += client.call("POST", "key-approvals", body={"devices": [device]})["approved"]
+    if every:
+        with connect_group(data) as group:
+            body = {"devices": "all"}
+            replies = group.ask(lambda each: each.client.call("POST", "key-approvals", body=body))
+            approved = [name for reply in replies.values() for name in reply["approved"]]
+    if wants_json(as_json):
+        return print_json({"approved": approved})
+    print(printable(f"Approved: {', '.join(approved)}." if approved else "No key was waiting."))
 
 
 def rotate(

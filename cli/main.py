@@ -40,6 +40,7 @@ COMMANDS = {
     "tag": "keys",
     "rotate": "keys",
     "revoke": "keys",
+    "approve": "keys",
     "token": "access",
     "tokens": "access",
     "signin": "access",

@@ -49,26 +49,6 @@ MAY_IMPORT = {
     "simulator": ("protocol", "edge", "cloud"),
     "cli": TOP,
 }
-# These two only shrink.
-EXCEPTIONS = (
-    "cloud.aggregator.core",
-    "cloud.aggregator.flink_export",
-    "cloud.aggregator.recovery",
-    "cloud.aggregator.service",
-    "cloud.aggregator.shards.moves",
-    "cloud.aggregator.handlers.shortfalls",
-    "cloud.control.tokens",
-)
-IN_CIRCLES = (
-    "cloud.aggregator.currency",
-    "cloud.aggregator.handlers.losses",
-    "cloud.aggregator.pushes",
-    "cloud.aggregator.shards.moves",
-    "cloud.aggregator.handlers.shortfalls",
-    "cloud.aggregator.standing",
-    "cloud.runtime.snapshots",
-    "cloud.scale.migration",
-)
 SOURCES = sorted(path for top in TOP for path in (ROOT / top).rglob("*.py"))
 
 
@@ -100,7 +80,7 @@ def test_imports(top):
         ]
         allowed = (folder, *MAY_IMPORT[folder])
         wrong += [(module, name) for name in ours if not any(inside(name, a) for a in allowed)]
-    assert [each for each in wrong if each[0] not in EXCEPTIONS] == []
+    assert wrong == []
 
 
 def test_no_files_of_the_aggregator_import_in_a_circle():
@@ -108,7 +88,6 @@ def test_no_files_of_the_aggregator_import_in_a_circle():
     graph = {
         module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
         for module, path in paths.items()
-        if module.removeprefix("wellhead.") not in IN_CIRCLES
     }
     TopologicalSorter(graph).prepare()
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.handlers import (
+    access,
     alarms,
     devices,
     events,
@@ -28,6 +29,9 @@ Handler = Callable[[State, Any], Effects | None]
 HANDLERS: dict[type[Entry], Handler] = {
     entries.Enroll: devices.enroll,
     entries.Rekey: devices.rekey,
+    entries.ApproveKeys: access.approve_keys,
+    entries.SetTokens: access.set_tokens,
+    entries.Damaged: shortfalls.damaged,
     entries.SetTags: devices.set_tags,
     entries.Announce: devices.announce,
     entries.Presence: devices.presence,
@@ -70,7 +74,7 @@ OF_ONE_POLICY: dict[type[Entry], Handler] = {
 OF_ALL_POLICIES: dict[type[Entry], Handler] = {
     entries.Reenroll: devices.reenroll,
     entries.Unenroll: devices.unenroll,
-    entries.Restored: standing.restored,
+    entries.Restored: access.restored,
     entries.ReleaseShards: shards.release,
     entries.AwaitShards: shards.await_shards,
     entries.AdoptShards: shards.adopt,

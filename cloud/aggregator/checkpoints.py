@@ -1,11 +1,11 @@
-"""The state as the rows of a checkpoint, and back.
+"""The state as the rows of a checkpoint.
 
 Only what has changed is written, and entries go on being applied meanwhile. The checkpoint is still
 of one position: a policy's steps wait until its state is saved, and a device that an entry is about
 to change is saved first.
 """
 
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -14,17 +14,13 @@ import cbor2
 
 from wellhead.cloud.aggregator.alarms import Alarm
 from wellhead.cloud.aggregator.deployment import Deployment
-from wellhead.cloud.aggregator.saving import restore_deployment, save_runtime
+from wellhead.cloud.aggregator.saving import save_runtime
 from wellhead.cloud.aggregator.slices import Task
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.aggregator.worker import describe
-from wellhead.cloud.control.devices import Device, LastSeen
-from wellhead.cloud.control.policies import Setting
-from wellhead.cloud.control.versions import Version, Versions
+from wellhead.cloud.control.devices import LastSeen
 from wellhead.cloud.model.checkpoints import Checkpoint, Row, Rows
 from wellhead.cloud.model.entries import Stop
-from wellhead.cloud.model.moment import Jump
-from wellhead.cloud.model.rows import Gap
 from wellhead.cloud.model.tables import PackedRows
 
 _EVERY_MS = 5000
@@ -49,7 +45,7 @@ class Checkpoints:
         self._unsaved: OrderedDict[str, None] = OrderedDict()  # those that this one has yet to save
         self._alarms: list[tuple[str, Alarm | None]] = []
         self._runtimes: dict[Deployment, Task] = {}
-        self._of_policies: Changes = {}  # the last rows written, to tell what has changed
+        self._control: Changes = {}  # the last rows written, to tell what has changed
         self._activity: dict[str, Any] = {}  # of each runtime, when it was last saved
         self._tables: dict[str, dict[str, PackedRows]] = {}  # that each runtime named then
         self._wanted: dict[str, PackedRows] = {}
@@ -86,9 +82,9 @@ class Checkpoints:
             del self._activity[name]
             self._tables.pop(name, None)
         self._wanted = {d: r for each in state.versions.values() for d, r in each.rows.items()}
-        before, self._of_policies = self._of_policies, dict(_policy_rows(state))
-        for key in before | self._of_policies:
-            if before.get(key) != (rows := self._of_policies.get(key)):
+        before, self._control = self._control, dict(_control_rows(state))
+        for key in before | self._control:
+            if before.get(key) != (rows := self._control.get(key)):
                 self._changes[key] = rows or []
         self._changes["stream_state", "aggregator"] = [("aggregator", _save_aggregator(state))]
 
@@ -125,36 +121,21 @@ class Checkpoints:
             self.work()
         return found
 
-    def restore(self, rows: Rows) -> None:
+    def restored(self, rows: Rows) -> None:
+        """Call it once the state has been read from these."""
+        self._control = dict(_control_rows(self._state))
+        self._digests = {digest for digest, _ in rows["table_rows"]}
+        self._activity = dict.fromkeys(self._state.deployments)
+
+    def doubt(self) -> None:
+        """The store may have lost any of its rows, so the next checkpoint writes them all."""
         state = self._state
-        saved: dict[str, bytes] = dict(rows["stream_state"])
-        tables = {digest: PackedRows(data, digest) for digest, data in rows["table_rows"]}
-        whole = cbor2.loads(saved["aggregator"])
-        _restore_aggregator(state, whole)
-        self._restore_devices(rows["devices"], saved)
-        for name, *fields in rows["versions"]:
-            state.versions.setdefault(name, Versions(name)).keep(Version(*fields), tables)
-        settings, records = defaultdict(list), {row[0]: row for row in rows["policies"]}
-        for name, *setting in rows["params"]:
-            settings[name].append(Setting(*setting))
-        for name, tick in whole["policies"].items():
-            deployment = state.deployments[name] = Deployment(name, state.slicer)
-            texts, deployment.settings = deployment.read_row(records[name]), settings[name]
-            restore_deployment(state, deployment, texts, saved.get(f"policy/{name}"), tables)
-            if tick and deployment.runtime:  # it had only moved the clock
-                deployment.runtime.tick(*tick)
-            state.alarm_list.follow(name, deployment.policy)
-            if outside := saved.get(f"outside/{name}"):
-                state.outside.restore(cbor2.loads(outside))
-        marks = {found: marks for found, *marks in rows["acknowledgements"]}
-        alarms = {
-            found: Alarm.restore(fields, *marks.get(found, ()))
-            for found, fields in _named(saved, "alarm/")
-        }
-        state.alarm_list.put_in(alarms, whole["unsure"])
-        state.alarm_list.changed = dict.fromkeys(alarms.keys() - state.alarm_list.alarms.keys())
-        self._of_policies, self._digests = dict(_policy_rows(state)), set(tables)
-        self._activity = dict.fromkeys(state.deployments)
+        self._touched.update(dict.fromkeys(state.devices.keys() | state.standings.names()))
+        state.alarm_list.changed.update(dict.fromkeys(state.alarm_list.alarms))
+        self._control = {key: [] for key in self._control}
+        self._digests, self._began_ms = set(), None
+        for deployment in state.deployments.values():
+            deployment.worker.is_changed = True
 
     def _touch(self, device: str) -> None:
         if device in self._unsaved:
@@ -170,15 +151,6 @@ class Checkpoints:
         self._changes["stream_state", key] = [(key, saved)] if device or any(standing) else []
         if seen:
             seen.is_saved = True
-
-    def _restore_devices(self, rows: list[Row], saved: dict[str, bytes]) -> None:
-        state, records = self._state, {row[0]: row for row in rows}
-        for name, (progress, standing, seen) in _named(saved, "device/"):
-            state.standings.restore(name, *standing)
-            if name in records:
-                state.devices[name] = Device.of_row(records[name], progress)
-            if name in records and seen:
-                self.seen[name] = LastSeen.restore(seen)
 
     def _save_runtime(self, deployment: Deployment) -> None:
         name, worker = deployment.name, deployment.worker
@@ -196,13 +168,7 @@ class Checkpoints:
             return None, {}
 
 
-def _named(saved: dict[str, bytes], prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, data in saved.items():
-        if name.startswith(prefix):
-            yield name.removeprefix(prefix), cbor2.loads(data)
-
-
-def _policy_rows(state: State) -> Iterator[tuple[tuple[str, str], list[Row]]]:
+def _control_rows(state: State) -> Iterator[tuple[tuple[str, str], list[Row]]]:
     for name, each in state.deployments.items():
         yield ("policies", name), [each.row([version.text for version in each.versions.values()])]
         yield ("params", name), [(name, *setting) for setting in each.settings]
@@ -210,6 +176,8 @@ def _policy_rows(state: State) -> Iterator[tuple[tuple[str, str], list[Row]]]:
             yield ("stream_state", f"outside/{name}"), [(f"outside/{name}", cbor2.dumps(outside))]
     for name, versions in state.versions.items():
         yield ("versions", name), [(name, *version) for version in versions.kept]
+    for digest, caller in state.tokens.items():
+        yield ("tokens", digest), [caller.row(digest)]
 
 
 def _alarm_rows(found: str, alarm: Alarm | None) -> Changes:
@@ -234,13 +202,3 @@ def _save_aggregator(state: State) -> bytes:
         "transit": state.moves.snapshot(),
     }
     return cbor2.dumps(saved)
-
-
-def _restore_aggregator(state: State, saved: dict[str, Any]) -> None:
-    state.position, state.now_us = saved["position"], saved["now"]
-    state.jumps = [Jump(*jump) for jump in saved["jumps"]]
-    state.counters.update(saved["counters"])
-    state.stopped = {name: Gap(*gap) for name, gap in saved["stopped"].items()}
-    state.flink_export.restore(saved["cluster"])
-    state.shards = frozenset(saved["shards"])
-    state.moves.restore(saved["transit"])

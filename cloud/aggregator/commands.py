@@ -65,6 +65,14 @@ class Commands:
         self._reconcile(now)
         return device
 
+    def approve_keys(self, names: list[str] | None, who: str, now: Moment) -> list[str]:
+        """Of these devices, or of all. Returns those that were in review."""
+        state = self._state
+        devices = state.devices.values() if names is None else map(state.device, {*names})
+        if waiting := sorted(device.name for device in devices if device.in_review):
+            self._record(entries.ApproveKeys(waiting, who), now)
+        return waiting
+
     def acknowledge(
         self, alarm_id: str, raised_ms: float | None, note: str, who: str, now: Moment
     ) -> None:

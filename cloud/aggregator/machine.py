@@ -42,6 +42,7 @@ class Machine:
         self.root_key = root_key
         self.identity = ""  # among aggregators; the shell sets it
         self.connected = False
+        self.damage: list[str] = []  # what this start found lost
         self.on_tick: list[Callable[[Moment], None]] = []  # while entries can be recorded
         self.downlink = Downlink()
         self.downlink.seen = checkpoints.seen
@@ -52,7 +53,7 @@ class Machine:
         self.unpacker = Unpacker(state, self.downlink, config)
         self.outside = Intake(self.pending, config, self.rollout.reconcile_all)
         self.canaries = Canaries(self.pending, self.downlink, config)
-        self._checkpoints = checkpoints
+        self.checkpoints = checkpoints
         self._progress = ProgressRequests(state, self.downlink)
         self._publisher = Publisher(config, state.counters)
         self._ticked_ms: int | None = None
@@ -94,7 +95,7 @@ class Machine:
 
     @property
     def has_work(self) -> bool:
-        others = self._checkpoints, self.rollout, self.leases
+        others = self.checkpoints, self.rollout, self.leases
         return bool(self.state.busy) or any(each.has_work for each in others)
 
     @property
@@ -107,8 +108,8 @@ class Machine:
         jobs: list[Callable[[], None]] = [
             partial(self.pending.work, deployment, now) for deployment in self.state.busy
         ]
-        if self._checkpoints.has_work:
-            jobs.append(self._checkpoints.work)
+        if self.checkpoints.has_work:
+            jobs.append(self.checkpoints.work)
         if self.rollout.has_work:
             self.canaries.begin(now)
             jobs.append(partial(self.rollout.work, now))
@@ -133,17 +134,17 @@ class Machine:
             found: Checkpoint | None = self._checkpoint_now(now)
         else:
             if self._begin_checkpoint_if_due(now):
-                self._checkpoints.work()
-            found = self._checkpoints.take()
-        while self._checkpoints.failures:
-            if (stop := self._checkpoints.failures.pop()).policy in self.state.deployments:
+                self.checkpoints.work()
+            found = self.checkpoints.take()
+        while self.checkpoints.failures:
+            if (stop := self.checkpoints.failures.pop()).policy in self.state.deployments:
                 self.pending.record(stop, now)
         if not (found or self.has_commit):
             return None
         commit = self.pending.take()
         commit.checkpoint = found
         if not found or found.position < commit.last:
-            self._checkpoints.logged_bytes += commit.size_bytes
+            self.checkpoints.logged_bytes += commit.size_bytes
         return commit
 
     def committed(self, commit: Commit, now: Moment) -> None:
@@ -154,16 +155,16 @@ class Machine:
         self.downlink.messages += self._publisher.add(commit.publications, now)
 
     def _begin_checkpoint_if_due(self, now: Moment) -> bool:
-        if not self._checkpoints.is_due(now.steady_ms):
+        if not self.checkpoints.is_due(now.steady_ms):
             return False
         for deployment in self.state.busy:
             deployment.worker.drain()
         if not self.state.busy:
-            self._checkpoints.begin(now.steady_ms)
+            self.checkpoints.begin(now.steady_ms)
         return not self.state.busy
 
     def _checkpoint_now(self, now: Moment) -> Checkpoint:
-        checkpoints = self._checkpoints
+        checkpoints = self.checkpoints
         earlier = checkpoints.finish().changes if checkpoints.is_under_way else {}
         self.pending.catch_up(now)
         checkpoints.begin(now.steady_ms)

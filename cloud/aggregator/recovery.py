@@ -3,33 +3,41 @@
 The log and the store are given, so a simulation can pass ones that fail at any write.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, TypeVar
 
 from wellhead.cloud.aggregator.apply import replay
 from wellhead.cloud.aggregator.checkpoints import Checkpoints
 from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.deployment import Compiler
+from wellhead.cloud.aggregator.loading import load
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.model.checkpoints import Checkpoint, Rows
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.effects import Outcome
-from wellhead.cloud.model.entries import decode
-from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.model.moment import Jump
+from wellhead.cloud.model.entries import Damaged, decode
+from wellhead.cloud.model.errors import DamageError
+from wellhead.cloud.model.moment import Jump, Moment
 
 _REPLAY_BATCH = 500
 
+Value = TypeVar("Value")
+
 
 class Log(Protocol):
+    path: Path
+
     def recover(self, after: int) -> Iterator[tuple[int, bytes]]: ...
     def append(self, first: int, entries: Sequence[bytes]) -> None: ...
     def trim(self, through: int) -> None: ...
 
 
 class Store(Protocol):
+    repairs: list[str]
+
     def checkpoint(self) -> tuple[int, Rows] | None: ...
     def position(self) -> int: ...
     def write(self, outcomes: Sequence[Outcome]) -> None: ...
@@ -54,23 +62,57 @@ class Disk:
 
     def recover(self, config: Config, compiler: Compiler, root_key: bytes) -> Aggregator:
         state = State(compiler, config.wait_ms)
-        checkpoints = Checkpoints(state)
+        checkpoints, damage = Checkpoints(state), []
         if saved := self.store.checkpoint():
-            checkpoints.restore(saved[1])
-        outcomes = []
-        for _, entry in self.log.recover(state.position):
-            # What it published is dropped here: that went out before the crash, or is stale.
-            if not (outcome := replay(state, decode(entry))).is_empty:
-                outcomes.append(outcome)
-            if len(outcomes) == _REPLAY_BATCH:
-                self.store.write(outcomes)
-                outcomes = []
-        if outcomes:
-            self.store.write(outcomes)
-        if self.store.position() > state.position:
-            raise RefusedError(
-                "the store holds rows that the log does not; restore the data folder from a backup"
-            )
+            damage += load(state, checkpoints.seen, *saved)
+            checkpoints.restored(saved[1])
+        damage += self._replay(state)
         for name in checkpoints.seen.keys() - state.devices.keys():
             del checkpoints.seen[name]
-        return Aggregator(state, checkpoints, config, compiler, root_key)
+        aggregator = Aggregator(state, checkpoints, config, compiler, root_key)
+        if damage:  # the log no longer leads up to this state, so a checkpoint must
+            now = Moment(state.now_us, 0)
+            for entry in damage:
+                aggregator.pending.record(entry, now)
+            checkpoints.doubt()
+            self.write_now(aggregator, now)
+        aggregator.damage = [entry.detail for entry in damage]
+        return aggregator
+
+    def write_now(self, aggregator: Aggregator, now: Moment) -> None:
+        """With a checkpoint, before a shell takes over."""
+        if commit := aggregator.take_commit(now, checkpoint=True):
+            _again_if_repaired(self.write, commit)
+
+    def _replay(self, state: State) -> list[Damaged]:
+        """What entries published is dropped: that went out before the crash, or is stale."""
+        outcomes, lost_us = [], []
+        for position, data in self.log.recover(state.position):
+            logged, before_us = decode(data), state.now_us
+            if position > state.position + 1:
+                state.position = position - 1
+                lost_us.append(before_us)
+            try:
+                outcomes.append(replay(state, logged))
+            except (LookupError, ValueError, AssertionError):  # it names something that was lost
+                lost_us.append(before_us)
+            if len(outcomes) == _REPLAY_BATCH:
+                self._store(outcomes)
+        self._store(outcomes)
+        if self.store.position() > state.position:
+            state.position = self.store.position()
+            lost_us.append(state.now_us)
+        detail = f"entries of {self.log.path} were lost, with any changes that they made"
+        return [Damaged(None, since_us, detail) for since_us in lost_us[:1]]
+
+    def _store(self, outcomes: list[Outcome]) -> None:
+        if stored := [outcome for outcome in outcomes if not outcome.is_empty]:
+            _again_if_repaired(self.store.write, stored)
+        outcomes.clear()
+
+
+def _again_if_repaired(write: Callable[[Value], None], value: Value) -> None:
+    try:
+        write(value)
+    except DamageError:
+        write(value)

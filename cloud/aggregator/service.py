@@ -14,7 +14,7 @@ from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.recovery import Disk
 from wellhead.cloud.aggregator.slices import Task
-from wellhead.cloud.model.errors import UnavailableError
+from wellhead.cloud.model.errors import DamageError, UnavailableError
 from wellhead.cloud.model.moment import Jump, Moment
 
 EVERY = "*"  # policy
@@ -79,6 +79,7 @@ class Service:
         self._disk_error: str | None = None
         self._flush_is_set = self._has_ended = False
         self._expired_ms = -_EXPIRE_MS
+        self._repairs = 0
         self._warned: set[str] = set()
         self._tasks: list[Callable[[], Coroutine[Any, Any, None]]] = [self.link.run]
         self._tasks += self._tick, self._work_off
@@ -125,6 +126,8 @@ class Service:
             for name, deployment in self.aggregator.state.deployments.items()
             if deployment.failure
         ]
+        found += self._disk.store.repairs
+        found += [f"Damage was found at the start: {each}." for each in self.aggregator.damage]
         if warning := self._clock.warning():
             found.append(warning)
         return found + [warning for warner in self._warners for warning in warner()]
@@ -268,6 +271,9 @@ class Service:
         while True:
             is_last = self._has_ended = self.stopping.is_set()
             self._work.clear()
+            if self._repairs != len(self._disk.store.repairs):
+                self._repairs = len(self._disk.store.repairs)
+                self.aggregator.checkpoints.doubt()
             waiting, self._waiting = self._waiting, []
             now = self._clock()
             commit = self.aggregator.take_commit(now, checkpoint=is_last)
@@ -297,10 +303,14 @@ class Service:
 
     async def _write(self, commit: Commit, waiting: list[asyncio.Future[None]]) -> bool:
         """Try until it works or the aggregator stops. Meanwhile devices keep their frames."""
+        is_repaired = False
         while True:
             try:
                 await self._write_once(commit)
             except OSError as error:
+                if isinstance(error, DamageError) and not is_repaired:
+                    is_repaired = True
+                    continue
                 if not self._disk_error:
                     _log.error("Cannot write to the data folder (%s); trying again.", error)
                 self._disk_error = f"the aggregator cannot write to its data folder: {error}"

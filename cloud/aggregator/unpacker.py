@@ -69,8 +69,8 @@ class Unpacker:
 
     def _checked(self, device: Device, topic: str, payload: bytes, now: Moment) -> blocks.Block:
         session = self._downlink.sessions.get(device.name)
-        if device.revoked:
-            raise Refused("revoked", topic)
+        if not device.is_admitted:
+            raise Refused("revoked" if device.revoked else "key in review", topic)
         if session is None:
             raise Refused("offline", "no heartbeat or frame has said what the device's time is")
         block = blocks.read_block(envelope.unseal(session.key, topic, payload, blocks.MAX_BYTES))

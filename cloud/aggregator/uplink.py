@@ -52,8 +52,8 @@ class Uplink:
                 raise Refused("another aggregator's shard", topic)
             if device is None:
                 raise Refused("not enrolled", topic)
-            if device.revoked:
-                raise Refused("revoked", topic)
+            if not device.is_admitted:
+                raise Refused("revoked" if device.revoked else "key in review", topic)
             if self._pending.full:
                 raise Refused("overload", "the device will send it again")
             self._receive(device, topic, payload, now)

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, Literal, NotRequired
 
 from fastapi import APIRouter, Query, Request
 from pydantic import Field
@@ -33,6 +33,14 @@ class Tags(Body):
 
 class Tagged(schemas.Named):
     tags: dict[str, Any]
+
+
+class Approval(Body):
+    devices: list[str] | Literal["all"]
+
+
+class Approved(TypedDict):
+    approved: list[str]
 
 
 class Status(TypedDict):
@@ -126,6 +134,13 @@ def fleet_routes(context: Context) -> APIRouter:
         """Shut a device out until it is given a new key."""
         await service.change(lambda now: aggregator.revoke_key(device, who(request), now))
         return {"device": device}
+
+    @routes.post("/key-approvals", **needs(Role.ADMIN))
+    async def approve_keys(body: Approval, request: Request) -> Approved:
+        """Let devices back in whose keys have been in review since a restore."""
+        names = None if body.devices == "all" else list(body.devices)
+        approve = aggregator.commands.approve_keys
+        return {"approved": await service.change(lambda now: approve(names, who(request), now))}
 
     posting = needs(Role.OPERATE)
     posting["openapi_extra"]["requestBody"] = _ANY_JSON

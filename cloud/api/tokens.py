@@ -12,6 +12,7 @@ from wellhead.cloud.api.bodies import Body
 from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.replies import router
 from wellhead.cloud.model.errors import ConflictError
+from wellhead.cloud.model.moment import Moment
 
 _DAY_S = 86_400
 Life = Annotated[int | None, Field(ge=1, le=3650 * _DAY_S)]
@@ -47,8 +48,7 @@ def token_routes(context: Context) -> APIRouter:
     service, tokens = context.service, context.tokens
     routes = router("access")
 
-    async def note(by: str, action: str, summary: str) -> None:
-        await service.change(lambda now: service.aggregator.commands.note(by, action, summary, now))
+    note = service.aggregator.commands.note
 
     @routes.get("/api/me", response_model=schemas.Token, **needs(Role.VIEW))
     async def me(request: Request) -> Any:
@@ -61,8 +61,12 @@ def token_routes(context: Context) -> APIRouter:
         caller = request.state.caller
         if caller.id is None:
             raise ConflictError("to replace the admin's token, delete admin.token and restart")
-        tokens.revoke(caller.id)
-        await note(caller.name, "sign out", f"Signed out (token {caller.id})")
+
+        def end(now: Moment) -> None:
+            tokens.revoke(caller.id)
+            note(caller.name, "sign out", f"Signed out (token {caller.id})", now)
+
+        await service.change(end)
         return {"revoked": [caller.id]}
 
     @routes.get("/api/tokens", response_model=list[schemas.Token], **needs(Role.ADMIN))
@@ -75,27 +79,36 @@ def token_routes(context: Context) -> APIRouter:
     )
     async def issue(body: NewToken, request: Request) -> Any:
         """Make a token. It is given out only here."""
-        role = Role[body.role.upper()]
-        token, caller = tokens.issue(body.name, role, body.expires_s, who(request))
-        summary = f"Gave {body.name} a token with the role {body.role} ({caller.id})"
-        await note(who(request), "issue token", summary)
-        return caller.view() | {"token": token}
+
+        def give(now: Moment) -> dict[str, Any]:
+            role = Role[body.role.upper()]
+            token, caller = tokens.issue(body.name, role, body.expires_s, who(request))
+            summary = f"Gave {body.name} a token with the role {body.role} ({caller.id})"
+            note(who(request), "issue token", summary, now)
+            return caller.view() | {"token": token}
+
+        return await service.change(give)
 
     @routes.delete("/api/tokens/{token}", **needs(Role.ADMIN))
     async def revoke(token: str, request: Request) -> Revoked:
         """Revoke a token by its id, or every token of a name. Its open streams end."""
-        gone = tokens.revoke(token)
-        named = ", ".join(f"{each.name} ({each.id})" for each in gone[:20])
-        summary = f"Revoked the token of {named}" if gone else f"Withdrew the code for {token}"
-        await note(who(request), "revoke token", summary)
-        return {"revoked": [str(each.id) for each in gone]}
+
+        def end(now: Moment) -> Revoked:
+            gone = tokens.revoke(token)
+            named = ", ".join(f"{each.name} ({each.id})" for each in gone[:20])
+            summary = f"Revoked the token of {named}" if gone else f"Withdrew the code for {token}"
+            note(who(request), "revoke token", summary, now)
+            return {"revoked": [str(each.id) for each in gone]}
+
+        return await service.change(end)
 
     @routes.post("/api/signin-codes", status_code=201, **needs(Role.ADMIN))
     async def invite(body: NewCode, request: Request) -> SignInCode:
         """Make a code that one browser can exchange for a token, within ten minutes."""
         role = Role[body.role.upper()]
         code, made = tokens.invite(body.name, role, body.expires_s, request.state.caller)
-        await note(who(request), "invite", f"Made a sign-in code for {body.name} as {body.role}")
+        summary = f"Made a sign-in code for {body.name} as {body.role}"
+        await service.change(lambda now: note(who(request), "invite", summary, now))
         # A fragment is not sent with the page's request, so no proxy's log holds the code.
         return {
             "code": code,
@@ -108,11 +121,16 @@ def token_routes(context: Context) -> APIRouter:
     @routes.post("/signin", response_model=schemas.IssuedToken)
     async def sign_in(body: Code) -> Any:
         """Exchange a sign-in code for a token."""
-        issued = tokens.redeem(body.code)
-        if issued is None:
-            raise HTTPException(401, "this sign-in code is wrong, used or too old; ask for another")
-        token, caller = issued
-        await note(caller.name, "sign in", f"Signed in as {caller.role.label} (token {caller.id})")
-        return caller.view() | {"token": token}
+
+        def exchange(now: Moment) -> dict[str, Any]:
+            if (issued := tokens.redeem(body.code)) is None:
+                cause = "this sign-in code is wrong, used or too old; ask for another"
+                raise HTTPException(401, cause)
+            token, caller = issued
+            summary = f"Signed in as {caller.role.label} (token {caller.id})"
+            note(caller.name, "sign in", summary, now)
+            return caller.view() | {"token": token}
+
+        return await service.change(exchange)
 
     return routes

@@ -43,12 +43,17 @@ class Device:
     holds: dict[str, list[str]] = field(default_factory=dict)  # versions it may still send
     gaps: int = 0
     revoked: bool = False  # nobody was given its present key
+    in_review: bool = False  # its key is from a backup, and may have been revoked since
     mask: bytes = b""  # for a key that another aggregator gave out
+
+    @property
+    def is_admitted(self) -> bool:
+        return not (self.revoked or self.in_review)
 
     def row(self) -> Row:
         """In the table `devices`."""
         key = self.salt, self.mask, self.revoked
-        return self.name, self.tags, *key, self.enrolled_by, self.enrolled_us
+        return self.name, self.tags, *key, self.enrolled_by, self.enrolled_us, self.in_review
 
     def progress(self) -> list[Any]:
         """The rest, which is stream state."""
@@ -56,9 +61,12 @@ class Device:
         return [*heard, self.generation, self.assignments, self.holds, self.gaps]
 
     @classmethod
-    def of_row(cls, row: Sequence[Any], progress: Sequence[Any]) -> "Device":
-        name, tags, salt, mask, revoked, enrolled_by, enrolled_us = row
-        device = cls(name, tags, salt, enrolled_by, enrolled_us, revoked=bool(revoked), mask=mask)
+    def of_row(cls, row: Sequence[Any], progress: Sequence[Any] | None) -> "Device":
+        name, tags, salt, mask, revoked, enrolled_by, enrolled_us, in_review = row
+        device = cls(name, tags, salt, enrolled_by, enrolled_us, mask=mask)
+        device.revoked, device.in_review = bool(revoked), bool(in_review)
+        if progress is None:
+            return device
         device.streams, device.online, device.caught_up, device.progress_us = progress[:4]
         device.taken, device.generation, assignments, device.holds, device.gaps = progress[4:]
         device.assignments = {policy: Assignment(*each) for policy, each in assignments.items()}

@@ -1,23 +1,16 @@
 """Tokens, and the one-time codes that are exchanged for one."""
 
 import hashlib
-import json
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from wellhead.cloud.model.errors import (
-    RefusedError,
-    UnavailableError,
-    UnknownNameError,
-    check_format,
-)
-from wellhead.cloud.storage.files import write_private
+from wellhead.cloud.model.checkpoints import Row
+from wellhead.cloud.model.entries import SetTokens
+from wellhead.cloud.model.errors import RefusedError, UnavailableError, UnknownNameError
 
-FORMAT = 1
 CODE_LIFE_MS = 10 * 60_000
 MAX_TOKENS = 10_000
 MAX_CODES = 1000
@@ -49,6 +42,14 @@ class Caller(NamedTuple):
     def view(self) -> dict[str, Any]:
         return self._asdict() | {"role": self.role.label}
 
+    def row(self, digest: str) -> Row:
+        """In the table `tokens`."""
+        return digest, self.name, self.role.label, *self[2:]
+
+    @classmethod
+    def of_row(cls, row: Sequence[Any]) -> "Caller":
+        return cls(row[1], Role[row[2].upper()], *row[3:])
+
 
 class Invitation(NamedTuple):
     name: str
@@ -63,18 +64,19 @@ def _wall_ms() -> int:
 
 
 class Tokens:
-    """Only hashes are kept and compared, so neither the file nor a timing gives a token away."""
+    """Only hashes are kept and compared, so neither the store nor a timing gives a token away."""
 
     def __init__(
         self,
         fixed: Mapping[str, Caller],
-        path: Path | None = None,
+        issued: Mapping[str, Caller],
+        record: Callable[[SetTokens], None],
         now_ms: Callable[[], int] = _wall_ms,
     ) -> None:
         self._fixed = {_digest(token): caller for token, caller in fixed.items()}
-        self._path = path
+        self._record = record  # it changes `issued`
         self._now_ms = now_ms
-        self._issued = _read(path) if path else {}
+        self._issued = issued
         self._codes: dict[str, Invitation] = {}
 
     def caller(self, token: str) -> Caller | None:
@@ -93,7 +95,7 @@ class Tokens:
         expires_at = None if life_s is None else now_ms + life_s * 1000
         token = f"wh_{secrets.token_urlsafe(32)}"
         caller = Caller(name, role, secrets.token_hex(6), expires_at, by, now_ms)
-        self._keep(self._issued | {_digest(token): caller})
+        self._keep([caller.row(_digest(token))], [])
         return token, caller
 
     def revoke(self, which: str) -> list[Caller]:
@@ -108,7 +110,7 @@ class Tokens:
             if any(which == caller.name for caller in self._fixed.values()):
                 raise RefusedError("to replace the admin's token, delete admin.token and restart")
             raise UnknownNameError("token", which, {each.name for each in self.issued()})
-        self._keep({digest: each for digest, each in self._issued.items() if each not in gone})
+        self._keep([], gone)
         self._codes = codes
         return gone
 
@@ -145,31 +147,9 @@ class Tokens:
         if name in {"wellhead", *(caller.name for caller in self._fixed.values())}:
             raise RefusedError(f"the name `{name}` is reserved; use the person's or the program's")
 
-    def _keep(self, issued: dict[str, Caller]) -> None:
-        live = {digest: each for digest, each in issued.items() if self._is_live(each)}
-        if self._path:
-            saved = {"format": FORMAT, "tokens": {key: each.view() for key, each in live.items()}}
-            try:
-                write_private(self._path, json.dumps(saved, indent=1).encode())
-            except OSError as error:
-                raise UnavailableError(f"cannot write {self._path}: {error.strerror}") from None
-        self._issued = live
-
-
-def _read(path: Path) -> dict[str, Caller]:
-    try:
-        saved = json.loads(path.read_bytes())
-        check_format(path, saved.get("format"), FORMAT)
-        return {
-            digest: Caller(**fields | {"role": Role[fields["role"].upper()]})
-            for digest, fields in saved["tokens"].items()
-        }
-    except FileNotFoundError:
-        return {}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise RefusedError(
-            f"{path} is damaged; restore it, or delete it and issue the tokens again"
-        ) from None
+    def _keep(self, issued: list[Sequence[Any]], gone: list[Caller]) -> None:
+        ended = [d for d, each in self._issued.items() if each in gone or not self._is_live(each)]
+        self._record(SetTokens(issued, ended))
 
 
 def _digest(secret: str) -> str:

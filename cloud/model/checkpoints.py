@@ -15,7 +15,7 @@ class Checkpoint(NamedTuple):
 
 
 # A device by name, as a handover's bundle and a checkpoint of format 1 have it.
-_DEVICE_ROW = ("name", "tags", "salt", "mask", "revoked", "enrolled_by", "enrolled_us")
+_DEVICE_ROW = ("name", "tags", "salt", "mask", "revoked", "enrolled_by", "enrolled_us", "in_review")
 _HEARD = ("streams", "online", "caught_up", "progress_us", "taken")
 DEVICE_FIELDS = (*_DEVICE_ROW, *_HEARD, "generation", "orders", "holds", "gaps")
 SEEN_FIELDS = ("ticks", "heartbeat", "heard_us", "refused")
@@ -25,5 +25,5 @@ ALARM_FIELDS = ("policy", "rule", "key", "active", "raised_us", "changed_us", "r
 
 def split_device(saved: dict[str, Any]) -> tuple[Row, list[Any]]:
     """Its row in the table `devices`, and its stream state."""
-    values = [saved[name] for name in DEVICE_FIELDS]
+    values = [({"in_review": False} | saved)[name] for name in DEVICE_FIELDS]  # new in format 2
     return tuple(values[: len(_DEVICE_ROW)]), values[len(_DEVICE_ROW) :]

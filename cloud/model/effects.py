@@ -21,7 +21,13 @@ class SharedFile(NamedTuple):
     data: bytes
 
 
-Effect = Gap | Change | Rule | SharedFile  # a Rule's `keep` may have changed
+class SkipSerials(NamedTuple):
+    """Later rows are numbered from here, past any position that a client may have kept."""
+
+    to: int
+
+
+Effect = Gap | Change | Rule | SharedFile | SkipSerials  # a Rule's `keep` may have changed
 Effects = Iterable[Effect]
 
 
@@ -38,6 +44,7 @@ class Outcome:
     shared: list[SharedFile] = field(default_factory=list)
     publications: list[Publication] = field(default_factory=list)  # a replay drops these
     has_webhooks: bool = False
+    least_serial: int = 0
 
     @property
     def is_empty(self) -> bool:
@@ -55,3 +62,5 @@ class Outcome:
                     self.rules.append(effect)
                 case SharedFile():
                     self.shared.append(effect)
+                case SkipSerials():
+                    self.least_serial = effect.to

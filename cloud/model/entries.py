@@ -42,6 +42,11 @@ class Rekey(NamedTuple):
     who: str
 
 
+class ApproveKeys(NamedTuple):
+    devices: list[str]
+    who: str
+
+
 class SetTags(NamedTuple):
     device: str
     tags: dict[str, Any]
@@ -200,8 +205,26 @@ class Note(NamedTuple):
     summary: str
 
 
+class SetTokens(NamedTuple):
+    issued: list[Sequence[Any]]  # as rows of the table `tokens`
+    ended: list[str]  # digests
+
+
 class Restored(NamedTuple):
-    """The folder is from a backup, so devices may have sent more than it has."""
+    """The folder is from a backup. It takes the tokens and keys of the one that it replaces."""
+
+    tokens: list[Sequence[Any]]
+    keys: dict[str, Sequence[Any]]  # salt, mask, whether revoked, whether in review
+    knows_all: bool  # so a device that `keys` lacks was unenrolled; else its key needs a review
+    least_serial: int
+
+
+class Damaged(NamedTuple):
+    """At this start, something that was saved could not be read."""
+
+    policy: str | None
+    since_us: int
+    detail: str
 
 
 # Outside data
@@ -311,6 +334,7 @@ KINDS: dict[str, type[Entry]] = {
     "replace": Reenroll,
     "unenroll": Unenroll,
     "rekey": Rekey,
+    "approve": ApproveKeys,
     "tags": SetTags,
     "announce": Announce,
     "presence": Presence,
@@ -335,7 +359,9 @@ KINDS: dict[str, type[Entry]] = {
     "shelve": Shelve,
     "unshelve": Unshelve,
     "note": Note,
+    "tokens": SetTokens,
     "restored": Restored,
+    "damaged": Damaged,
     "table": TableLoaded,
     "row": RowFetched,
     "messages": Messages,

@@ -40,6 +40,10 @@ def _candidates(name: str, names: list[str]) -> set[str]:
     return {*around(name, names), *(each[::-1] for each in backwards)}
 
 
+class DamageError(OSError):
+    """A file did not hold what was written to it. It has been repaired, so try again."""
+
+
 class ConflictError(RefusedError):
     """The name or the folder is taken."""
 

@@ -13,6 +13,7 @@ import cbor2
 Record = dict[str, Any]
 Event = tuple[int, Record]
 
+DAMAGED = "damaged"  # a gap's reason
 EVERY_DEVICE = "*"  # in a gap
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 

@@ -45,7 +45,9 @@ def restore_policy(
     context = runtime.context
     conversions, fetched, runtime.units = unpack(saved["context"])
     for name, units in conversions.items():
-        context.devices[name] = {"tags": clean(tags[name])} | ({"units": units} if units else {})
+        context.devices[name] = {"tags": clean(tags.get(name, {}))} | (
+            {"units": units} if units else {}
+        )
     context.put_settings(settings)
     runtime.offline.update(saved["offline"])
     runtime.behind.update(saved["behind"])

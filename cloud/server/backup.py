@@ -19,6 +19,7 @@ from typing import IO, Any
 
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
 from wellhead.cloud.storage.folder import DataFolder
+from wellhead.cloud.storage.store import DAMAGED_COPY
 
 FORMAT = 1
 MANIFEST = "wellhead-backup.json"
@@ -110,7 +111,11 @@ def _other_files(folder: DataFolder, under: Path) -> Iterator[Path]:
     left_out = {folder.store, folder.log, folder.path / "lock", folder.path / "broker" / "run"}
     for path in sorted(under.iterdir()):
         name = path.name
-        if path in left_out or name.startswith((".", SET_ASIDE)) or name == "lost+found":
+        if (
+            path in left_out
+            or name.startswith((".", SET_ASIDE))
+            or name in ("lost+found", DAMAGED_COPY)
+        ):
             continue
         if path.is_dir() and not path.is_symlink():
             yield from _other_files(folder, path)

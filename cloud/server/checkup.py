@@ -22,6 +22,7 @@ from wellhead.cloud.server.supervisor import INSTALL, find_mosquitto
 from wellhead.cloud.storage.folder import DataFolder
 from wellhead.cloud.storage.postgres_link import DatabaseError, Link
 from wellhead.cloud.storage.postgres_schema import obstacle_to_writing, schema_format
+from wellhead.cloud.storage.salvage import find_damage
 from wellhead.cloud.views.health import some
 
 _LOW_BYTES = 500 << 20
@@ -34,6 +35,7 @@ _ABSENT = "{python}; if it is a board, {micropython}".format_map(_ABSENT_BY_ENGI
 # Plans that were refused or have failed are told with their policy.
 _ADVICE = {
     "wrong key": "give each a new one: wellhead rotate NAME --out FILE",
+    "key in review": "revoke those that were lost or stolen, then: wellhead approve --all",
     "twins": "wellhead enroll NEW-NAME --out FILE, and delete the copy's state folder",
     "disk": "make room on the device, or check its card",
     "failing stream": "check the sensor, its wiring and its table in the device file",
@@ -97,6 +99,9 @@ def _folder(folder: DataFolder) -> Iterator[Check]:
         yield Check("ok", "data folder", f"{folder.path} is new; `serve` will set it up")
         return
     folder.root_key()
+    if damage := find_damage(folder.store):
+        advice = "start `wellhead serve` again, which saves what can be read; or restore a backup"
+        yield Check("fault", "store", f"{folder.store} is damaged: {damage}", advice)
     own = broker_folder(folder)
     for path in folder.token_file, folder.path / "devices.key", own / "ca.key", own / "server.key":
         yield from check_private(path)

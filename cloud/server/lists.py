@@ -23,7 +23,8 @@ READS = "live/"  # what browsers may read
 _EXPIRY_S = 0.5
 # Entries of the log that never change a key. Each starts with its kind, after one byte.
 _ROUTINE = tuple(
-    cbor2.dumps(kind) for kind in ("frame", "tick", "post", "presence", "order", "segment")
+    cbor2.dumps(kind)
+    for kind in ("frame", "tick", "catch up", "post", "presence", "order", "segment")
 )
 
 
@@ -94,7 +95,7 @@ class Lists:
 
     def _write_devices(self) -> None:
         known, devices = self._devices or {}, {}
-        own = {n: [d.salt, d.mask] for n, d in self._state.devices.items() if not d.revoked}
+        own = {n: [d.salt, d.mask] for n, d in self._state.devices.items() if d.is_admitted}
         for name, (salt, mask) in (self._state.moves.lodgers | own).items():
             entry = known.get((name, salt))
             if entry is None:

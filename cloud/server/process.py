@@ -38,6 +38,8 @@ from wellhead.cloud.server.opening import open_aggregator
 from wellhead.cloud.server.rights import admit
 from wellhead.cloud.server.shipping import shipping
 from wellhead.cloud.storage.folder import DataFolder
+from wellhead.cloud.storage.salvage import find_damage
+from wellhead.cloud.storage.store import SqliteStore
 from wellhead.cloud.views.health import twin_warnings
 
 DEFAULT_PORT = 8470
@@ -88,7 +90,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
         if options.listen:
             mosquitto = Mosquitto(folder, config, options.listen, options.advertise, options.host)
             config = mosquitto.config
-        tokens = Tokens({folder.admin_token(): Caller("admin", Role.ADMIN)}, folder.tokens)
+        admin = {folder.admin_token(): Caller("admin", Role.ADMIN)}
         if config.broker:
             broker = BrokerAddress.parse(config.broker)
         elif config.shards not in (None, ALL):
@@ -101,6 +103,8 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
         broker = config.reach(broker, folder.path)
         listener = stack.enter_context(_listen(options.host, config.port))
         aggregator, log, store = stack.enter_context(open_aggregator(folder, config))
+        record = aggregator.pending.request
+        tokens = Tokens(admin, aggregator.state.tokens, lambda entry: record(entry, service.now()))
         if not config.broker:
             state = aggregator.state
             key_of = partial(_device_key, state, folder.root_key())
@@ -119,6 +123,8 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
         owners.attach()
         BlockLink(service, broker).attach()
         history = stack.enter_context(shipping(service, folder, store))
+        history.local.on_damage = partial(setattr, store, "is_suspect", True)
+        service.add_task(partial(_look_for_damage, service, store))
         if mosquitto:
             await stack.enter_async_context(mosquitto.serving(service))
         outside = Runner(service, broker, folder.path, folder.root_key())
@@ -166,9 +172,14 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
                 http.should_exit = True
 
 
+async def _look_for_damage(service: Service, store: SqliteStore) -> None:
+    if await asyncio.to_thread(find_damage, store.path, service.stopping.is_set):
+        store.is_suspect = True
+
+
 def _device_key(state: State, root_key: bytes, name: str) -> bytes | None:
     device = state.devices.get(name)
-    return device.key(root_key) if device and not device.revoked else None
+    return device.key(root_key) if device and device.is_admitted else None
 
 
 def _configure(config: Config, options: Options) -> Config:

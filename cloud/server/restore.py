@@ -16,15 +16,25 @@ from typing import Any
 
 import cbor2
 
-from wellhead.cloud.model.entries import Logged, Restored, decode, encode
+from wellhead.cloud.model.entries import Logged, decode, encode
 from wellhead.cloud.model.errors import ConflictError, RefusedError, check_format
 from wellhead.cloud.server.backup import FORMAT, MANIFEST, SET_ASIDE
-from wellhead.cloud.storage.files import sync_folder
-from wellhead.cloud.storage.folder import DataFolder
+from wellhead.cloud.server.succession import succession
+from wellhead.cloud.storage.files import sync_folder, write_private
+from wellhead.cloud.storage.folder import DataFolder, new_token
 from wellhead.cloud.storage.log import FileLog
 from wellhead.cloud.storage.store import SqliteStore
 
 _MANIFEST_BYTES = 16 << 20
+_REVIEW = (
+    "wait for an admin: start `wellhead serve`, revoke the keys of any that were lost or stolen, "
+    "and run `wellhead approve --all`."
+)
+_UNKNOWN = (
+    "There is no record here of what was revoked after the backup. So its tokens are void, "
+    f"admin.token is new, and the devices {_REVIEW}"
+)
+_SOME_UNKNOWN = f"The folder that was replaced had been damaged. Devices that it had lost {_REVIEW}"
 
 
 @contextmanager
@@ -77,9 +87,16 @@ def restore(path: Path, folder: DataFolder, replace: bool = False) -> dict[str, 
             staged = DataFolder(Path(scratch))
             for name in manifest["files"]:
                 _unpack(archive, name, staged.path)
-            _check(staged)
+            position, now_us = _check(staged)
+            entry, is_known = succession(folder, staged.root_key())
+            _note_restore(staged, position, Logged(entry, now_us))
+            has_token = is_known and folder.token_file.exists()
+            token = folder.token_file.read_bytes() if has_token else new_token().encode()
+            write_private(staged.token_file, token)
             aside = _swap(folder, staged, before, path)
-    return {"folder": str(folder.path), "made_at": manifest["made_at"], "set_aside": aside}
+    warning = None if entry.knows_all else _SOME_UNKNOWN if is_known else _UNKNOWN
+    done = {"folder": str(folder.path), "made_at": manifest["made_at"], "set_aside": aside}
+    return done | {"warning": warning}
 
 
 def _contents(folder: DataFolder, backup: Path) -> list[Path]:
@@ -108,25 +125,31 @@ def _unpack(archive: zipfile.ZipFile, name: str, into: Path) -> None:
     sync_folder(into)
 
 
-def _check(staged: DataFolder) -> None:
+def _check(staged: DataFolder) -> tuple[int, int]:
+    """Returns the position and the time of its last entry."""
     if not staged.store.exists():
         raise ValueError("it has no store")
     staged.root_key()
+    staged.remember(url=None)
     with closing(SqliteStore(staged.store)) as store, closing(FileLog(staged.log)) as log:
-        found = store.checkpoint()
-        position = found[0] if found else 0
-        last = deque(log.recover(position), maxlen=1)
-        position = last[0][0] if last else position
+        position, now_us = 0, 0
+        if found := store.checkpoint():
+            saved: dict[str, bytes] = dict(found[1]["stream_state"])
+            position, now_us = found[0], cbor2.loads(saved["aggregator"])["now"]
+        for following, data in log.recover(position):
+            if following != position + 1:
+                raise ValueError("its log lacks entries")
+            position, now_us = following, decode(data).now_us
         if store.position() > position:
             raise ValueError("its store holds rows that its log does not")
-        if position:  # so that it knows that devices may have sent more than it has
-            if last:
-                now_us = decode(last[0][1]).now_us
-            elif found:
-                saved: dict[str, bytes] = dict(found[1]["stream_state"])
-                now_us = cbor2.loads(saved["aggregator"])["now"]
-            log.append(position + 1, [encode(Logged(Restored(), now_us))])
-    staged.remember(url=None)
+    return position, now_us
+
+
+def _note_restore(staged: DataFolder, position: int, logged: Logged) -> None:
+    staged.tokens.unlink(missing_ok=True)
+    with closing(FileLog(staged.log)) as log:
+        deque(log.recover(position), maxlen=0)
+        log.append(position + 1, [encode(logged)])
 
 
 def _swap(folder: DataFolder, staged: DataFolder, before: list[Path], backup: Path) -> str | None:

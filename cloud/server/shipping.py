@@ -108,7 +108,10 @@ class _Job:
                 self._lag = Lag(bool(self._failure), rows, waited_us / 1e6)
                 self._history.lag = self._lag
             for name, total in (
-                ("rows expired before they reached PostgreSQL", self._local.expired_unshipped),
+                (
+                    "rows expired before they reached PostgreSQL",
+                    self._local.retention.expired_unshipped,
+                ),
                 ("rows that PostgreSQL could not store", self._shipper.unstorable),
             ):
                 if new := total - self._counted.get(name, 0):

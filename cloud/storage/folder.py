@@ -31,7 +31,7 @@ class DataFolder:
         self.store = self.path / "store.sqlite"
         self.log = self.path / "log"
         self.token_file = self.path / "admin.token"
-        self.tokens = self.path / "tokens.json"
+        self.tokens = self.path / "tokens.json"  # of format 1
         self.reserve = Reserve(self.path)
         self._config = self.path / "wellhead.toml"
         self._key_file = self.path / "devices.key"
@@ -133,7 +133,7 @@ class DataFolder:
         # A newer folder is refused here, before anything in it is touched.
         if self.addresses().get("url"):
             self.remember(url=None)
-        new_files = {self._config: TEMPLATE, self.token_file: f"wh_{secrets.token_urlsafe(32)}\n"}
+        new_files = {self._config: TEMPLATE, self.token_file: new_token()}
         if not self.store.exists():  # a new key would lock every enrolled device out
             new_files[self._key_file] = secrets.token_hex(32) + "\n"
         for path, text in new_files.items():
@@ -142,6 +142,10 @@ class DataFolder:
         for path in (self.token_file, self._key_file):
             if path.exists() and path.stat().st_mode & 0o077:
                 path.chmod(0o600)
+
+
+def new_token() -> str:
+    return f"wh_{secrets.token_urlsafe(32)}\n"
 
 
 def _unused_port() -> int:

@@ -3,12 +3,14 @@
 import heapq
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.rows import EVERY_DEVICE, Change, Event, Gap, Record, unpack
+from wellhead.cloud.storage.database import UNREADABLE, is_damage
 from wellhead.cloud.storage.gaps import read_gaps
 from wellhead.cloud.storage.history_schema import WIDTH, WIDTHS
 
@@ -61,6 +63,8 @@ class History:
 
     def __init__(self, path: Path) -> None:
         self._uri = path.resolve().as_uri() + "?mode=ro"
+        self._path = path
+        self.on_damage: Callable[[], None] = lambda: None
         self.store_id: str | None = None  # the same for all who share a database, once reached
         self.lag: Lag | None = None
 
@@ -101,7 +105,7 @@ class History:
         number = self._rule(policy, rule)[0]
         found = self._ask("SELECT key, data FROM latest WHERE rule = ? ORDER BY key", number)
         events = (
-            unpack(key, data)[0]
+            self._unpack(key, data)[0]
             for key, data in found
             if (fields is None or list(json.loads(key)) == fields) and _may_hold(key, device)
         )
@@ -125,7 +129,7 @@ class History:
             for key, data, *origin in self._ask(
                 f"{query} LIMIT {_CANDIDATES}", policy, rule, device, until
             )
-            for event in unpack(key, data)
+            for event in self._unpack(key, data)
             if event[0] <= until
             and ("device" in json.loads(key) or event[1].get("device", device) == device)
         ]
@@ -155,7 +159,7 @@ class History:
             before = page[-1][0] - 1
             for serial, key, data in page:
                 if count and _may_hold(key, device):
-                    for position, event in reversed(_numbered(serial, key, data)):
+                    for position, event in reversed(self._numbered(serial, key, data)):
                         if count and is_from(event, device):
                             start, count = position - 1, count - 1
         return start
@@ -179,7 +183,9 @@ class History:
             position,
         )
         for serial, key, data in page:
-            for number, event in _numbered(serial, key, data) if _may_hold(key, device) else ():
+            for number, event in (
+                self._numbered(serial, key, data) if _may_hold(key, device) else ()
+            ):
                 if number > position and is_from(event, device):
                     events.append((number, event))
                     if len(events) == limit:
@@ -195,7 +201,7 @@ class History:
         until_t: int | None = None,
         rule: str | None = None,
     ) -> list[Gap]:
-        with closing(sqlite3.connect(self._uri, uri=True)) as db:
+        with self._reading(), closing(sqlite3.connect(self._uri, uri=True)) as db:
             found = read_gaps(
                 db,
                 "device IN (coalesce(?, device), ?) AND coalesce(policy = ?, 1) "
@@ -243,7 +249,9 @@ class History:
         for first_t, serial, key, data in heapq.merge(*by_width):
             while waiting and waiting[0][0] < first_t:
                 yield heapq.heappop(waiting)[2]
-            for position, event in _numbered(serial, key, data) if _may_hold(key, device) else ():
+            for position, event in (
+                self._numbered(serial, key, data) if _may_hold(key, device) else ()
+            ):
                 if since_t <= event[0] < until_t:
                     heapq.heappush(waiting, (event[0], position, event))
         while waiting:
@@ -259,13 +267,31 @@ class History:
         return found[0] if found else (0, 0)
 
     def _ask(self, sql: str, *values: object) -> list[Any]:
-        with closing(sqlite3.connect(self._uri, uri=True)) as db:
+        with self._reading(), closing(sqlite3.connect(self._uri, uri=True)) as db:
             return db.execute(sql, values).fetchall()
 
+    def _numbered(self, serial: int, key: str, data: bytes) -> list[tuple[int, Event]]:
+        events = self._unpack(key, data)
+        return list(enumerate(events, serial - len(events) + 1))
 
-def _numbered(serial: int, key: str, data: bytes) -> list[tuple[int, Event]]:
-    events = unpack(key, data)
-    return list(enumerate(events, serial - len(events) + 1))
+    def _unpack(self, key: str, data: bytes) -> list[Event]:
+        try:
+            return unpack(key, data)
+        except UNREADABLE:
+            raise self._damaged() from None
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if is_damage(error):
+                raise self._damaged() from None
+            raise
+
+    def _damaged(self) -> UnavailableError:
+        self.on_damage()
+        return UnavailableError(f"{self._path} is damaged, and is being repaired; try again")
 
 
 def _may_hold(key: str, device: str | None) -> bool:

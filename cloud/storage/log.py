@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wellhead.cloud.model.errors import RefusedError, check_format
+from wellhead.cloud.model.errors import check_format
 from wellhead.cloud.storage.files import sync_folder, write_private
 
 FORMAT = 1
@@ -27,36 +27,31 @@ class FileLog:
 
     def __init__(self, folder: Path, segment_bytes: int = 4 << 20) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
-        self._folder = folder
+        self.path = folder
         self._segment_bytes = segment_bytes
         self._starts = sorted(int(path.stem) for path in folder.glob("[0-9]" * 20 + ".log"))
+        for path in map(self._path, self._starts):
+            with path.open("rb") as file:
+                mark, found = _SEGMENT.unpack(file.read(_SEGMENT.size).ljust(_SEGMENT.size))
+            if mark == _SEGMENT_MARK:  # else it is damaged, and its commits may still be whole
+                check_format(path, found, FORMAT)
         self._file: int | None = None
         self._size = 0
         self._last = 0
 
     def recover(self, after: int) -> Iterator[tuple[int, bytes]]:
-        """Every entry past position `after`. A torn last commit is cut off."""
+        """Every entry past position `after` that can be read. A torn last commit is cut off."""
         self._last = after
         for start in self._starts:
             path = self._path(start)
             data = path.read_bytes()
-            if len(data) < _SEGMENT.size or not data.startswith(_SEGMENT_MARK):
-                raise _damaged(path, 0)
-            check_format(path, _SEGMENT.unpack_from(data)[1], FORMAT)
             offset = _SEGMENT.size
-            while (body := _commit_at(data, offset)) is not None:
+            while found := _next_commit(data, offset):
+                body, offset = found
                 for position, entry in _entries(body):
-                    if position > self._last + 1:
-                        raise RefusedError(
-                            f"{path}: the log's entries {self._last + 1} to {position - 1} are "
-                            "missing; restore the data folder from a backup"
-                        )
                     if position > self._last:
                         self._last = position
                         yield position, entry
-                offset += _COMMIT.size + len(body)
-            if offset < len(data) and (start != self._starts[-1] or _commit_after(data, offset)):
-                raise _damaged(path, offset)
             if start == self._starts[-1]:
                 self._open(path, offset)
 
@@ -103,10 +98,10 @@ class FileLog:
         # A killed process may have written a whole commit without syncing it. It has now been
         # read and will be acknowledged, so it must be durable.
         os.fsync(self._file)
-        sync_folder(self._folder)
+        sync_folder(self.path)
 
     def _path(self, start: int) -> Path:
-        return self._folder / f"{start:020}.log"
+        return self.path / f"{start:020}.log"
 
 
 def _commit_at(data: bytes, offset: int) -> bytes | None:
@@ -120,12 +115,13 @@ def _commit_at(data: bytes, offset: int) -> bytes | None:
     return body if zlib.crc32(body) == checksum else None
 
 
-def _commit_after(data: bytes, offset: int) -> bool:
-    """A good commit after a bad one means damage: only the last write can be torn."""
-    while (offset := data.find(_COMMIT_MARK, offset + 1)) >= 0:
-        if _commit_at(data, offset) is not None:
-            return True
-    return False
+def _next_commit(data: bytes, offset: int) -> tuple[bytes, int] | None:
+    """The first that is whole, and where it ends."""
+    while (offset := data.find(_COMMIT_MARK, offset)) >= 0:
+        if (body := _commit_at(data, offset)) is not None:
+            return body, offset + _COMMIT.size + len(body)
+        offset += 1
+    return None
 
 
 def _entries(body: bytes) -> Iterator[tuple[int, bytes]]:
@@ -136,9 +132,3 @@ def _entries(body: bytes) -> Iterator[tuple[int, bytes]]:
         offset = start + _LENGTH.unpack_from(body, offset)[0]
         yield position, body[start:offset]
         position += 1
-
-
-def _damaged(path: Path, offset: int) -> RefusedError:
-    return RefusedError(
-        f"{path}: the log is damaged at byte {offset}; restore the data folder from a backup"
-    )

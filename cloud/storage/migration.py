@@ -1,8 +1,10 @@
 """Bringing a store of format 1 to format 2. In format 1 the whole checkpoint was one CBOR value."""
 
+import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import cbor2
@@ -14,16 +16,19 @@ from wellhead.cloud.model.checkpoints import (
     Row,
     split_device,
 )
+from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.model.packing import pack, unpack
 from wellhead.cloud.storage.checkpoints import create_tables, write_checkpoint
+from wellhead.cloud.storage.database import UNREADABLE
 from wellhead.cloud.storage.history_schema import upgrade_history
 
+_TOKEN_FIELDS = ("name", "role", "id", "expires_at", "created_by", "created_at")
 _CANARY_FIELDS = ("number", "before", "seconds", "settings", "devices", "state", "reason")
 
 Rows = Iterator[tuple[str, Row]]  # each with its table
 
 
-def migrate(db: sqlite3.Connection) -> None:
+def migrate(db: sqlite3.Connection, path: Path) -> None:
     """Inside the caller's transaction, so a kill leaves one format or the other."""
     found = db.execute("SELECT position, state FROM checkpoint").fetchone()
     db.execute("DROP TABLE checkpoint")
@@ -31,9 +36,35 @@ def migrate(db: sqlite3.Connection) -> None:
     upgrade_history(db)
     if found:
         changes: dict[tuple[str, str], list[Row]] = defaultdict(list)
-        for table, row in _rows(cbor2.loads(found[1])):
-            changes[table, row[0]].append(row)
+        try:
+            saved = cbor2.loads(found[1])
+            check_format(path, saved["format"], 1)
+            for table, row in _rows(saved):
+                changes[table, row[0]].append(row)
+        except (*UNREADABLE, AttributeError):
+            raise sqlite3.DatabaseError("its checkpoint cannot be read") from None
         write_checkpoint(db, Checkpoint(found[0], changes))
+
+
+def tokens_of_format_1(path: Path) -> list[Row] | None:
+    """They had a file of their own."""
+    try:
+        saved = json.loads(path.read_bytes())
+        check_format(path, saved.get("format"), 1)
+        return [(d, *(each[f] for f in _TOKEN_FIELDS)) for d, each in saved["tokens"].items()]
+    except FileNotFoundError:
+        return None
+    except (*UNREADABLE, AttributeError):
+        raise RefusedError(
+            f"{path} is damaged; restore it, or delete it and issue the tokens again"
+        ) from None
+
+
+def is_readable(checkpoint: bytes) -> bool:
+    try:
+        return bool([*_rows(cbor2.loads(checkpoint))])
+    except (*UNREADABLE, AttributeError):
+        return False
 
 
 def _rows(saved: dict[str, Any]) -> Rows:

@@ -18,7 +18,7 @@ from wellhead.cloud.storage.postgres_gaps import add_gaps
 from wellhead.cloud.storage.postgres_link import Connection, Link
 from wellhead.cloud.storage.postgres_retention import expire_rule
 from wellhead.cloud.storage.postgres_schema import ensure_schema
-from wellhead.cloud.storage.store import MAX_GAPS, WRONG_CLOCK_US
+from wellhead.cloud.storage.retention import MAX_GAPS, WRONG_CLOCK_US
 
 UNSTORABLE = "could not be stored in PostgreSQL"
 _LIMIT_S = 60

@@ -10,9 +10,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 
-import cbor2
-
 from wellhead.cloud.model.rows import EVERY_DEVICE, Gap, Rule, unpack
+from wellhead.cloud.storage.database import UNREADABLE, is_damage
 from wellhead.cloud.storage.gaps import read_gaps
 from wellhead.cloud.storage.postgres import UNSTORABLE, Mark, PostgresStore, Row
 from wellhead.cloud.storage.store import SqliteStore
@@ -57,7 +56,9 @@ class Shipper:
         """Safe on any thread."""
         serial = self._serial
         with self._reading() as db:
-            [(end,)] = db.execute("SELECT serial FROM progress")
+            [(end,)] = db.execute(
+                "SELECT serial - skipped * (? < skipped_to) FROM progress", (serial,)
+            )
             oldest = db.execute(
                 "SELECT stored_us FROM chunks WHERE serial > ? ORDER BY serial LIMIT 1", (serial,)
             ).fetchone()
@@ -121,7 +122,7 @@ class Shipper:
                 rule = versions[number, version] = rules[number]._replace(version=version)
             try:
                 rows += self._rows(rule, key, data, stored_us, serial)
-            except (ValueError, TypeError, cbor2.CBORDecodeError):
+            except UNREADABLE:
                 reason = f"damaged rows of {rule.name} {UNSTORABLE}"
                 hit = {rule.policy: [rule.name]}
                 damaged.append(Gap(EVERY_DEVICE, rule.policy, first_t, last_t, None, reason, hit))
@@ -147,7 +148,7 @@ class Shipper:
             for key, data, stored_us, version in page:
                 try:
                     rows += self._rows(rule._replace(version=version), key, data, stored_us, 0)
-                except (ValueError, TypeError, cbor2.CBORDecodeError):
+                except UNREADABLE:
                     self.unstorable += 1
             self._remote.ship_latest(rows)
             after = page[-1][0]
@@ -170,5 +171,6 @@ class Shipper:
             with closing(sqlite3.connect(path.resolve().as_uri() + "?mode=ro", uri=True)) as db:
                 db.execute("BEGIN")
                 yield db
-        except sqlite3.Error as error:
+        except sqlite3.DatabaseError as error:
+            self._local.is_suspect |= is_damage(error)
             raise OSError(f"{path}: {error}") from error

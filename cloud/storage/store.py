@@ -6,35 +6,26 @@ checkpoints are synced: until then the log can rebuild whatever a power cut take
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-
-import cbor2
 
 from wellhead.cloud.model.checkpoints import Checkpoint, Rows
 from wellhead.cloud.model.effects import Outcome
-from wellhead.cloud.model.errors import RefusedError, check_format
-from wellhead.cloud.model.moment import Jump, surely_ago
-from wellhead.cloud.model.rows import EVERY_DEVICE, Gap, Rule, unpack
+from wellhead.cloud.model.errors import DamageError, RefusedError, check_format
+from wellhead.cloud.model.moment import Jump
+from wellhead.cloud.model.rows import Rule
 from wellhead.cloud.storage.checkpoints import create_tables, read_checkpoint, write_checkpoint
+from wellhead.cloud.storage.database import as_os_errors, transaction
 from wellhead.cloud.storage.files import write_shared
-from wellhead.cloud.storage.gaps import add_gap, trim_gaps
+from wellhead.cloud.storage.gaps import add_gap
 from wellhead.cloud.storage.history_schema import HISTORY
 from wellhead.cloud.storage.migration import migrate
+from wellhead.cloud.storage.reserve import Reserve
+from wellhead.cloud.storage.retention import WRONG_CLOCK_US, Retention
+from wellhead.cloud.storage.salvage import Salvage
 
 FORMAT = 2
-MAX_GAPS = 100_000
-MAX_CHANGES = 1_000_000
-# Commits wait for `expire`, so one call does only so much.
-_CHUNKS_A_CALL = 50_000
-_PAGES_A_CALL = 4096
-_SPARE_PAGES = 64
-# The older rows of a `store latest` rule stay this long, for whoever is tailing it.
-TAIL_MS = 60_000
-# Rows that PostgreSQL has yet to get outstay their `keep` by this much.
-GRACE_US = 600_000_000
-WRONG_CLOCK_US = 60_000_000
-_LONGEST_US = (1 << 63) - 1
+DAMAGED_COPY = "damaged-store.sqlite"
 
 # A row stamped well ahead of its own arrival came from a wrong clock, and must not stay "latest".
 # Nor may one outrank a row that was stamped after it arrived.
@@ -57,28 +48,21 @@ class SqliteStore:
             path.touch(mode=0o600)
         self.path = path
         self.shipped: int | None = None  # the serial that PostgreSQL has reached, if it is in use
-        self.expired_unshipped = 0
-        self._first_expiry_us: int | None = None
-        self._reserve = Reserve(path.parent)
+        self.is_suspect = False  # a reader has met damage, so the next `expire` repairs it
+        self.repairs: list[str] = []  # what each has lost, in words
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        reserve = Reserve(path.parent)
+        self.retention = Retention(self._db, reserve)
         try:
-            found = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if found not in (0, 1):
-                check_format(path, found, FORMAT)
-            if not found:
-                self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = NORMAL")
-            self._db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
-            if found != FORMAT:
-                self._bring_to_format(found)
-        except (sqlite3.Error, RefusedError) as error:
+            self._open(reserve)
+        except BaseException:
             self._db.close()
-            if isinstance(error, RefusedError):
-                raise
-            raise RefusedError(f"{path}: cannot open the store: {error}") from error
+            raise
 
     def checkpoint(self) -> tuple[int, Rows] | None:
+        with suppress(DamageError), self._repairing():
+            self.position()
+            return read_checkpoint(self._db)
         return read_checkpoint(self._db)
 
     def position(self) -> int:
@@ -104,6 +88,10 @@ class SqliteStore:
                     continue
                 position, now_us = outcome.position, outcome.now_us
                 gaps += outcome.gaps
+                if outcome.least_serial > serial:
+                    skip = outcome.least_serial, outcome.least_serial - serial
+                    self._db.execute("UPDATE progress SET skipped_to = ?, skipped = ?", skip)
+                    serial = outcome.least_serial
                 for change in outcome.changes:
                     self._db.execute(_ADD_CHANGE, (now_us, *change))
                 for rule in outcome.rules:
@@ -134,117 +122,48 @@ class SqliteStore:
             self._db.execute("PRAGMA synchronous = NORMAL")
 
     def expire(self, now_us: int, jumps: Sequence[Jump] = ()) -> None:
-        """Delete what has been kept long enough, and give its space back.
-
-        Age counts from arrival, so neither a backlog nor a device's wrong clock loses rows early.
-        """
-        if not self._reserve.is_needed:
-            self._delete(now_us, _CHUNKS_A_CALL)
-            self._shrink()
-            return
-        # SQLite writes each changed page to its own log first, so only a little fits at a time.
-        with self._reserve.released(), self._failing_as_os_error():
-            for most_chunks in _CHUNKS_A_CALL, 500, 20, 1:
-                self._empty_wal()
-                with suppress(OSError):
-                    self._delete(now_us, most_chunks)
-                    break
-            self._empty_wal()
-            for _ in range(0, min(self._pages("freelist"), _PAGES_A_CALL), _SPARE_PAGES):
-                self._give_back(_SPARE_PAGES)
-
-    def _delete(self, now_us: int, most_chunks: int) -> None:
-        shipped, lost = self.shipped, 0
-        if self._first_expiry_us is None:
-            self._first_expiry_us = now_us
-        with self._transaction():
-            if shipped is not None:
-                self._db.execute("UPDATE shipped SET serial = ?1 WHERE serial != ?1", (shipped,))
-            rules = self._db.execute("SELECT id, latest_only, keep_ms FROM rules").fetchall()
-            for rule, latest_only, keep_ms in rules:
-                history_ms = min(keep_ms, TAIL_MS) if latest_only else keep_ms
-                before_us = surely_ago(now_us, history_ms * 1000, jumps)
-                through = self._last_before(rule, before_us, now_us)
-                if shipped is not None and through > shipped:
-                    # Just after a start, the shipper has not had its chance.
-                    has_waited = now_us - self._first_expiry_us >= GRACE_US
-                    if not has_waited or not self._is_overdue(rule, shipped, before_us):
-                        through = self._last_before(rule, before_us, now_us, shipped)
-                    elif not latest_only:
-                        lost += self._note_loss(rule, shipped, through)
-                self._expire_chunks(rule, through)
-                self._db.execute(
-                    "DELETE FROM latest WHERE rule = ? AND stored_us <= ?",
-                    (rule, max(-1, surely_ago(now_us, keep_ms * 1000, jumps))),
-                )
-            trim_gaps(self._db, MAX_GAPS)
-            self._db.execute(
-                "DELETE FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?", (MAX_CHANGES,)
-            )
-        self.expired_unshipped += lost
+        with self._repairing():
+            if self.is_suspect:
+                self._repair()
+            self.retention.expire(now_us, jumps, self.shipped)
 
     def close(self) -> None:
         self._db.close()
 
-    def _bring_to_format(self, found: int) -> None:
-        with self._db:
-            if found:
-                self._db.execute("BEGIN IMMEDIATE")
-                migrate(self._db)
-            else:
-                self._db.executescript(f"BEGIN; {HISTORY}")
-                create_tables(self._db)
-            self._db.execute(f"PRAGMA user_version = {FORMAT}")
+    def _open(self, reserve: Reserve) -> None:
+        try:
+            found = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if found not in (0, 1):
+                check_format(self.path, found, FORMAT)
+            if not found:
+                self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = NORMAL")
+            self._db.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+            # Before rows can be deleted on a full disk, the reserve must take what the WAL holds.
+            self._db.execute(f"PRAGMA wal_autocheckpoint = {reserve.size_bytes // 2 // 4096}")
+            with suppress(DamageError), self._repairing():
+                _bring_to_format(self._db, self.path)
+        except (sqlite3.Error, OSError) as error:
+            cause = error.__cause__ or error
+            advice = "make some room" if "full" in str(cause) else "restore it from a backup"
+            raise RefusedError(f"{self.path}: cannot open the store: {cause}; {advice}") from None
 
-    def _shrink(self) -> None:
-        """A store that fills as fast as it empties keeps a tenth spare, and uses that again."""
-        with self._failing_as_os_error():
-            if self._pages("freelist") > max(_SPARE_PAGES, self._pages("page") // 10):
-                self._give_back(_PAGES_A_CALL)
-
-    def _last_before(
-        self, rule: int, before_us: int, now_us: int, highest: int = _LONGEST_US
-    ) -> int:
-        """A chunk that arrived by a clock which was ahead goes with the next after it."""
-        oldest = self._db.execute(
-            "SELECT serial, stored_us FROM chunks WHERE rule = ? AND serial <= ? "
-            "AND stored_us <= ? ORDER BY serial LIMIT ?",
-            (rule, highest, now_us + WRONG_CLOCK_US, _CHUNKS_A_CALL),
-        )
-        through = 0
-        for serial, stored_us in oldest:
-            if stored_us > before_us:
-                break
-            through = serial
-        oldest.close()
-        return through
-
-    def _is_overdue(self, rule: int, shipped: int, before_us: int) -> bool:
-        """When the oldest is, all that are past their `keep` go, so gaps are few."""
-        [(stored_us,)] = self._db.execute(
-            "SELECT stored_us FROM chunks WHERE rule = ? AND serial > ? ORDER BY serial LIMIT 1",
-            (rule, shipped),
-        )
-        return bool(stored_us <= before_us - GRACE_US)
-
-    def _note_loss(self, rule: int, shipped: int, through: int) -> int:
-        [(policy, name)] = self._db.execute("SELECT policy, name FROM rules WHERE id = ?", (rule,))
-        chunks = self._db.execute(
-            "SELECT first_t, last_t, data FROM chunks "
-            "WHERE rule = ? AND serial > ? AND serial <= ?",
-            (rule, shipped, through),
-        )
-        firsts, lasts, counts = zip(*((a, b, _count(data)) for a, b, data in chunks), strict=True)
-        reason = f"rows of {name} expired before they reached PostgreSQL"
-        rows: int = sum(counts)
-        gap = Gap(EVERY_DEVICE, policy, min(firsts), max(lasts), rows, reason, {policy: [name]})
-        add_gap(self._db, gap)
-        return rows
-
-    def _expire_chunks(self, rule: int, through: int) -> None:
-        if through:
-            self._db.execute("DELETE FROM chunks WHERE rule = ? AND serial <= ?", (rule, through))
-            self._db.execute("UPDATE rules SET expired = ? WHERE id = ?", (through, rule))
+    def _repair(self) -> None:
+        """What can be read is copied out, and then back in one transaction, so readers go on."""
+        scratch, kept = self.path.with_name(".repair.sqlite"), self.path.with_name(DAMAGED_COPY)
+        try:
+            with as_os_errors(self.path), closing(_connect_afresh(scratch)) as whole:
+                salvage = Salvage(self._db, whole)
+                _bring_to_format(whole, self.path)
+                lost = salvage.report(self.path)
+                with suppress(sqlite3.Error), closing(_connect_afresh(kept)) as copy:
+                    self._db.backup(copy)  # if there is room
+                whole.backup(self._db)
+        finally:
+            scratch.unlink(missing_ok=True)
+        self.is_suspect = False
+        self.repairs.append(lost)
 
     def _number(self, rule: Rule) -> int:
         self._db.execute(_ADD_RULE + "NOTHING", rule[:4])
@@ -253,20 +172,36 @@ class SqliteStore:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        with self._failing_as_os_error(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with self._repairing(), transaction(self._db):
             yield
 
     @contextmanager
-    def _failing_as_os_error(self) -> Iterator[None]:
+    def _repairing(self) -> Iterator[None]:
+        """After DamageError the store is whole again, and the same call may be repeated."""
         try:
-            yield
-        except sqlite3.OperationalError as error:
-            raise OSError(f"{self.path}: {error}") from error
+            with as_os_errors(self.path):
+                yield
+        except DamageError:
+            self._repair()
+            raise
 
 
-def _count(data: bytes) -> int:
-    try:
-        return len(unpack("{}", data))
-    except (ValueError, TypeError, cbor2.CBORDecodeError):  # damage must not stop retention
-        return 1
+def _bring_to_format(db: sqlite3.Connection, path: Path) -> None:
+    if (found := db.execute("PRAGMA user_version").fetchone()[0]) == FORMAT:
+        return
+    with db:
+        if found:
+            db.execute("BEGIN IMMEDIATE")
+            migrate(db, path)
+        else:
+            db.executescript(f"BEGIN; {HISTORY}")
+            create_tables(db)
+        db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _connect_afresh(path: Path) -> sqlite3.Connection:
+    path.unlink(missing_ok=True)
+    path.touch(mode=0o600)
+    db = sqlite3.connect(path, isolation_level=None)
+    db.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = MEMORY")
+    return db

@@ -33,6 +33,7 @@ class DeviceView(TypedDict):
     last_seen: int | None
     tags: dict[str, Any]
     revoked: bool
+    in_review: bool
     policies: dict[str, Placement]
     gaps: int
     refused: dict[str, int]
@@ -66,6 +67,7 @@ def device_view(aggregator: Aggregator, device: Device) -> DeviceView:
         "last_seen": last_seen.heard_us and last_seen.heard_us // 1000,
         "tags": device.tags,
         "revoked": device.revoked,
+        "in_review": device.in_review,
         "policies": {
             name: found for name, found in placements.items() if found["state"] != "not selected"
         },

@@ -15,6 +15,7 @@ STATES = ("ok", "warning", "fault")
 # The worst first. A fault needs somebody; a warning may pass by itself.
 KINDS = {
     "wrong key": "fault",
+    "key in review": "fault",
     "twins": "fault",
     "disk": "fault",
     "failing stream": "fault",
@@ -100,6 +101,8 @@ def _of_link(aggregator: Aggregator, device: Device) -> Iterator[Reason]:
         yield "twins", "two machines use its device file; enroll one of them under another name"
     if device.revoked:
         yield "revoked key", "its key is revoked"
+    elif device.in_review:
+        yield "key in review", "its key is from a backup, and waits for `wellhead approve`"
     elif presence(device, downlink) == "online":
         faults = aggregator.state.standings.of(name).faults
         if any(fault.cause == BEHIND for fault in faults):

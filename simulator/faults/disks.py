@@ -102,7 +102,7 @@ class _Log(FileLog):
 
     def append(self, first: int, entries: Sequence[bytes]) -> None:
         def tear() -> None:
-            path = max(self._folder.glob("*.log"))
+            path = max(self.path.glob("*.log"))
             data, lost = path.read_bytes(), self._volume.chance.randint(1, sum(map(len, entries)))
             path.write_bytes(data[:-lost] + bytes(self._volume.chance.choice([0, lost])))
 

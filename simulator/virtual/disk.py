@@ -4,6 +4,7 @@ A write that raises OSError is a failing disk to its caller, so faults can be ad
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from wellhead.cloud.model.checkpoints import Checkpoint
 from wellhead.cloud.storage.checkpoints import write_checkpoint
@@ -23,6 +24,8 @@ class DeviceDisk:
 
 
 class MemoryLog:
+    path = Path("memory")
+
     def __init__(self) -> None:
         self.entries: dict[int, bytes] = {}
 

@@ -35,10 +35,10 @@ class Crashed(Plant):
         self.port = free_port()
         self.mosquitto(mosquitto, self.port)
 
-    def serve_at(self, seconds):
+    def serve_at(self, seconds, *options):
         """`seconds` into the sample's day. It crashed at 61."""
         self._shift_ns = (START_MS + seconds * 1000) * 1_000_000 - time.time_ns()
-        self.serve("--broker", f"mqtt://127.0.0.1:{self.port}")
+        self.serve("--broker", f"mqtt://127.0.0.1:{self.port}", *options)
 
     def start(self, name, *command):
         if name == "serve":

@@ -66,7 +66,10 @@ def test_the_data_folder_opens_whole(v1):
             assert rows and [list(row) for row in site.history.rows("p", rule)] == rows
         devices = {view["device"]: view["tags"] for view in device_views(site.aggregator)}
         assert devices == {"pi": {"site": "a"}, "board": {"site": "a"}}
-        assert Tokens({}, site.folder.tokens).caller(facts["test_token"]).role == Role.VIEW
+        assert (
+            Tokens({}, site.aggregator.state.tokens, print).caller(facts["test_token"]).role
+            == Role.VIEW
+        )
         assert site.folder.admin_token()
         site.post("operator", device="board")
         site.wait(3000)

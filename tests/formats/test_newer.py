@@ -59,7 +59,7 @@ def newer_log(folder):
         ("tokens.json", newer_text),
         ("addresses.json", newer_text),
         ("log", newer_log),
-        ("store.sqlite", sql("PRAGMA user_version = 2")),
+        ("store.sqlite", sql("PRAGMA user_version = 3")),
         ("store.sqlite", sql("UPDATE checkpoint SET state = newer(state)")),
     ],
 )
@@ -73,7 +73,7 @@ def test_a_data_folder(v1, name, change):
         async with run_aggregator(folder, Options(port=0)):
             pass
 
-    with pytest.raises(RefusedError, match=r"has format 2.* reads format 1: upgrade"):
+    with pytest.raises(RefusedError, match=r"has format \d.* reads format \d: upgrade"):
         asyncio.run(serve())
     assert contents(v1) == before
 

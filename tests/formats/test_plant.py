@@ -9,6 +9,7 @@ import pytest
 
 from tests.end_to_end.plant import until
 from tests.formats.crashed import START_MS, Crashed, receiver
+from tests.postgres import postgres_server
 
 DAY_MS = 86_400_000
 
@@ -43,6 +44,20 @@ def test_the_backup(crashed):
     check_whole(crashed)
     check_keys_and_tokens(crashed)
     go_on(crashed)
+
+
+def test_its_postgresql(crashed, v1):
+    psycopg = pytest.importorskip("psycopg")
+    with postgres_server() as url:
+        with psycopg.connect(url) as db:
+            db.execute((v1 / "plant" / "postgres.sql").read_text("utf-8"))
+        crashed.serve_at(65, "--store", url)
+        until(lambda: len(crashed.rows("plant", "named")) == 5, "the row that only the log had")
+        check_whole(crashed)
+        crashed.http.post("/api/streams/load", json={"device": "b", "v": 8}).raise_for_status()
+        until(lambda: len(crashed.rows("plant", "named")) > 5, "a new row")
+        assert [v for (v,) in crashed.column("named", "v")] == [1, 100, 200, 4, 300, 8]
+        crashed.kill(crashed.server)
 
 
 def check_whole(plant):

@@ -112,7 +112,9 @@ def test_a_bad_request_gets_a_short_refusal(capped, method, path, body, headers)
 
 def guarded(story):
     app = FastAPI()
-    app.add_middleware(access.Guard, tokens=Tokens({t: Caller(t, Role.VIEW) for t in "ab"}))
+    app.add_middleware(
+        access.Guard, tokens=Tokens({t: Caller(t, Role.VIEW) for t in "ab"}, {}, print)
+    )
 
     @app.post("/api/x")
     @app.post("/api/policies/p/rules/r/rows")

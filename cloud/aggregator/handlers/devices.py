@@ -41,7 +41,7 @@ def reenroll(state: State, entry: entries.Reenroll) -> Iterator[Effect]:
     """It may be the same machine, with its outbox and its alarms, or a new one with neither."""
     name, device = entry.device, state.devices[entry.device]
     device.tags, device.salt, device.mask, device.revoked = entry.tags, entry.salt, b"", False
-    device.enrolled_by, device.enrolled_us = entry.who, state.now_us
+    device.enrolled_by, device.enrolled_us, device.in_review = entry.who, state.now_us, False
     device.streams, device.online, device.caught_up = None, False, False
     state.standings.of(name).faults = []
     yield from shortfalls.abandon(state, device)
@@ -55,6 +55,7 @@ def reenroll(state: State, entry: entries.Reenroll) -> Iterator[Effect]:
 def rekey(state: State, entry: entries.Rekey) -> Iterator[Effect]:
     device = state.devices[entry.device]
     device.salt, device.mask, device.revoked = entry.salt, b"", entry.revoked
+    device.in_review = False
     if device.online:
         presence(state, entries.Presence(device.name, False, False))
     action, done = ("revoke key", "Revoked") if entry.revoked else ("rotate key", "Rotated")

@@ -77,7 +77,7 @@ def release(state: State, entry: entries.ReleaseShards) -> Iterator[Effect]:
     moves.bundle = ShardBundle(moves.serial, entry.to, entry.shards, pack("parcel", fields))
     moves.has_begun, state.shards = True, state.shards - numbers
     if entry.keeps_logins:
-        moves.lodgers |= {d.name: [d.salt, d.mask] for d in devices if not d.revoked}
+        moves.lodgers |= {d.name: [d.salt, d.mask] for d in devices if d.is_admitted}
     summary = f"Released shards {show_shards(numbers)} to {entry.to}, with {len(devices):,} devices"
     yield Change(entry.who, "handover", summary)
 

@@ -7,7 +7,9 @@ from wellhead.cloud.aggregator.handlers.losses import Losses
 from wellhead.cloud.aggregator.handlers.standing import note_overtaken
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.control.devices import Device
-from wellhead.cloud.model.rows import EVERY_DEVICE, Gap
+from wellhead.cloud.model import entries
+from wellhead.cloud.model.effects import Effect
+from wellhead.cloud.model.rows import DAMAGED, EVERY_DEVICE, Change, Gap
 from wellhead.cloud.runtime.lateness import Late
 from wellhead.cloud.runtime.lineage import Scope
 
@@ -26,6 +28,12 @@ def stopped(state: State, deployment: Deployment, since_us: int) -> Iterator[Gap
         gap = Gap(EVERY_DEVICE, name, since_us, since_us, None, STOPPED, None, deployment.failure)
         state.stopped[name] = gap._replace(is_open=True, mark=state.gap_mark())
         yield state.stopped[name]
+
+
+def damaged(state: State, entry: entries.Damaged) -> Iterator[Effect]:
+    since_us = min(entry.since_us, state.now_us)
+    yield Gap(EVERY_DEVICE, entry.policy, since_us, state.now_us, None, DAMAGED, None, entry.detail)
+    yield Change(entries.SYSTEM, "repair", entry.detail, entry.policy)
 
 
 def end_stops(state: State) -> Iterator[Gap]:

@@ -22,12 +22,6 @@ def gates_closed(state: State, entry: entries.GatesClosed) -> None:
             standing.last_closed[f"{entry.policy}.{gate}"] = min(t, state.now_us)
 
 
-def restored(state: State, entry: entries.Restored) -> None:
-    for name in state.devices:
-        state.touch(name)
-        state.standings.of(name).is_restored = True
-
-
 def alarms_untold(state: State, entry: entries.AlarmsUntold) -> None:
     state.standings.want_restated(entry.device, entry.policy)
 

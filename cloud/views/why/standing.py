@@ -60,6 +60,8 @@ def _offline(aggregator: Aggregator, name: str, state: str, now_us: int) -> Find
         return Finding("no broker", "the aggregator is not connected to its broker")
     if aggregator.state.devices[name].revoked:
         return Finding("offline", "the device is offline, because its key was revoked")
+    if aggregator.state.devices[name].in_review:
+        return Finding("offline", "the device is offline until an admin approves its key")
     seen = "has never connected"
     if last_seen.heard_us is not None:
         seen = f"was last heard {span_text(now_us - last_seen.heard_us)} ago"

@@ -19,10 +19,10 @@ START_US = 1_735_689_600_000_000
 
 
 class Site:
-    def __init__(self, path, config=None):
+    def __init__(self, path, config=None, ms=0):
         self.folder = DataFolder(path)
         self.config = config or Config()
-        self.ms = 0
+        self.ms = ms
         self.devices = {}
         self.published = []
         self._stack = ExitStack()

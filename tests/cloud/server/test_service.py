@@ -19,7 +19,9 @@ NOTES = {"text": "stream note = posted\nnotes = note |> store"}
 @asynccontextmanager
 async def api(path, role=Role.ADMIN):
     async with run_aggregator(DataFolder(path), Options(port=0)) as running:
-        app = create_app(replace(running.context, tokens=Tokens({"token": Caller("tester", role)})))
+        app = create_app(
+            replace(running.context, tokens=Tokens({"token": Caller("tester", role)}, {}, print))
+        )
         async with httpx.AsyncClient(
             transport=httpx.ASGITransport(app),
             base_url=running.url,

@@ -1,7 +1,11 @@
 """Tokens and sign-in codes, on a fake clock."""
 
+from contextlib import closing
+from functools import partial
+
 import pytest
 
+from tests.cloud.aggregator.site import Site
 from wellhead.cloud.control.tokens import CODE_LIFE_MS, Caller, Role, Tokens
 from wellhead.cloud.model.errors import RefusedError
 
@@ -14,18 +18,34 @@ def clock():
 
 
 @pytest.fixture
-def opened(tmp_path, clock):
-    return lambda: Tokens({"root": ADMIN}, tmp_path / "tokens.json", lambda: clock[0])
+def site(tmp_path):
+    with closing(Site(tmp_path / "data")) as opened:
+        yield opened
 
 
-def test_tokens_and_revocations_outlive_a_restart_and_the_file_holds_no_token(opened, tmp_path):
+@pytest.fixture
+def opened(site, clock):
+    def tokens():
+        site.commit()
+        site.restart()
+        record = partial(site.aggregator.pending.record, now=site.now)
+        return Tokens({"root": ADMIN}, site.aggregator.state.tokens, record, lambda: clock[0])
+
+    return tokens
+
+
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_tokens_and_revocations_outlive_a_restart_and_no_file_holds_one(opened, site, checkpoint):
     tokens = opened()
     kept, caller = tokens.issue("ana", Role.TUNE, None, "admin")
     lost = [tokens.issue("ben", Role.VIEW, None, "admin")[0] for _ in range(2)]
+    site.commit(checkpoint)
     assert len(tokens.revoke("ben")) == 2
-    assert [opened().caller(token) for token in (kept, *lost, "")] == [caller, None, None, None]
-    assert kept not in (tmp_path / "tokens.json").read_text()
-    assert (tmp_path / "tokens.json").stat().st_mode & 0o077 == 0
+    site.commit(checkpoint)
+    assert [*map(opened().caller, (kept, *lost, ""))] == [caller, None, None, None]
+    files = [path.read_bytes() for path in site.folder.path.rglob("*") if path.is_file()]
+    assert any(b"ana" in data for data in files)
+    assert not any(kept.encode() in data for data in files)
 
 
 def test_a_code_works_once_and_not_for_long_and_its_token_expires(opened, clock):
@@ -56,7 +76,7 @@ def test_a_name_that_would_confuse_the_record_is_refused(opened, name):
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"format": 2}', "upgrade"), ("[", "damaged")])
-def test_a_newer_or_damaged_file_is_refused(opened, tmp_path, text, cause):
-    (tmp_path / "tokens.json").write_text(text)
+def test_a_newer_or_damaged_file_of_format_1_is_refused(opened, site, text, cause):
+    site.folder.tokens.write_text(text)
     with pytest.raises(RefusedError, match=cause):
         opened()

@@ -10,7 +10,7 @@ from tests.conftest import ROOT, missing
 from tests.end_to_end.plant import Plant, until
 from tests.formats.crashed import on_shifted_clock
 
-POLICY = "stream s = posted\nbig = s |> store keep 1h\nsmall = s |> map {n} |> store\n"
+POLICY = "stream s = posted\nbig = s |> store keep 15s\nsmall = s |> map {n} |> store\n"
 
 
 def test_serve_starts_on_a_full_disk_and_retention_frees_it(tmp_path):
@@ -45,7 +45,7 @@ def fill_and_free(plant):
     taken = next(n for n in range(200) if plant.post(n).status_code == 503)
     plant.crash_with_no_room()
 
-    plant.shift_s = 3700
+    plant.shift_s = 15
     plant.serve()
     until(lambda: not plant.rows("p", "big"), "retention")
     for n in range(1000, 1010):

@@ -40,12 +40,11 @@ def test_a_commit_torn_at_any_byte_is_all_or_nothing_and_the_log_goes_on(tmp_pat
             assert opened(tmp_path, after=3)[1] == [(4, b"again")]
 
 
-def test_damage_before_the_end_is_refused_and_left_alone(tmp_path):
+def test_damage_before_the_end_loses_only_its_commit(tmp_path):
     path, _ = three_commits(tmp_path)
     damaged = path.read_bytes().replace(b"three", b"thr3e")
     path.write_bytes(damaged)
-    with pytest.raises(RefusedError, match="damaged at byte"):
-        opened(tmp_path)
+    assert [position for position, _ in opened(tmp_path)[1]] == [1, 2, 4, 5]
     assert path.read_bytes() == damaged
 
 
@@ -64,8 +63,6 @@ def test_trimming_keeps_what_the_checkpoint_does_not_cover(tmp_path):
     log.close()
     assert len(list(tmp_path.iterdir())) == 3
     assert [position for position, _ in opened(tmp_path, after=7)[1]] == [8, 9, 10]
-    with pytest.raises(RefusedError, match="entries 6 to 7 are missing"):
-        opened(tmp_path, after=5)
 
 
 def test_a_failed_append_can_be_tried_again_and_a_finished_one_is_not_repeated(

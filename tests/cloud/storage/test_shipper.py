@@ -13,7 +13,8 @@ from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.rows import Gap
 from wellhead.cloud.storage import postgres_history, shipper
 from wellhead.cloud.storage.postgres import Row
-from wellhead.cloud.storage.store import GRACE_US, SqliteStore
+from wellhead.cloud.storage.retention import GRACE_US
+from wellhead.cloud.storage.store import SqliteStore
 
 HOUR_US = HOUR_MS * 1000
 GAP = Gap("a", None, 1, 2, None, "restart")
@@ -123,7 +124,7 @@ def test_rows_that_wait_outstay_their_keep_and_then_become_a_gap(start):
     store.local.expire(HOUR_US + GRACE_US + 1)
     assert [t for t, _ in store.history.local.rows("p", "trend")] == [20, 25, 30, 40]
     store.local.expire(HOUR_US + GRACE_US + 2)
-    assert store.local.expired_unshipped == 3
+    assert store.local.retention.expired_unshipped == 3
     store.ship()
     assert store.times() == [1, 40]
     reason = "rows of trend expired before they reached PostgreSQL"

@@ -208,9 +208,9 @@ def test_gaps_are_found_by_device_policy_and_time(store, history):
 def test_a_newer_store_is_refused_and_left_untouched(tmp_path):
     path = tmp_path / "newer"
     with closing(sqlite3.connect(path)) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     before = path.read_bytes()
-    with pytest.raises(RefusedError, match=r"format 2.*upgrade"):
+    with pytest.raises(RefusedError, match=r"format 3.*upgrade"):
         SqliteStore(path)
     assert path.read_bytes() == before
 

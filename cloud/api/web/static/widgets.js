@@ -21,6 +21,7 @@ const TONES = new Map(
       "failed",
       "fault",
       "revoked",
+      "key in review",
       "rolled back",
       "active",
       "unacknowledged",

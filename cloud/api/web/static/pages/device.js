@@ -227,6 +227,18 @@ function Admin({ found, refresh }) {
         </label>
       <//>
       <div class="row">
+        ${
+          found.in_review &&
+          html`
+            <${Action}
+              role="admin"
+              run=${() => api.post("key-approvals", { devices: [found.device] }).then(refresh)}
+              confirm="Its key is from a backup. Approve it only if it was not revoked since."
+            >
+              Approve key
+            <//>
+          `
+        }
         <${Action}
           role="admin"
           run=${rotate}

@@ -9,7 +9,7 @@ import { Badge, Empty, Facts, Loaded, Page, Said, Some } from "../widgets.js";
 
 // A device's counters of results and messages that it let go.
 const DROPS = /^(dropped_results|publish_(offline|overflow|stale|forbidden))$/;
-const IN_BADGE = ["offline", "never seen", "revoked key"];
+const IN_BADGE = ["offline", "never seen", "revoked key", "key in review"];
 
 export function Devices() {
   const { status } = useApp();
@@ -116,13 +116,9 @@ function Summary({ found }) {
 }
 
 export function Presence({ found }) {
-  const state = found.revoked
-    ? "revoked"
-    : found.health.state === "fault"
-      ? "fault"
-      : found.online && found.stale
-        ? "catching up"
-        : found.status;
+  const key = (found.revoked && "revoked") || (found.in_review && "key in review");
+  const fault = found.health.state === "fault" && "fault";
+  const state = key || fault || (found.online && found.stale ? "catching up" : found.status);
   return html`
     <${Badge} state=${state} />
   `;

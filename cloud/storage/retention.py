@@ -1,0 +1,148 @@
+"""Deleting rows that have been kept long enough, and giving their space back."""
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+
+from wellhead.cloud.model.moment import Jump, surely_ago
+from wellhead.cloud.model.rows import EVERY_DEVICE, Gap, unpack
+from wellhead.cloud.storage.database import UNREADABLE, transaction
+from wellhead.cloud.storage.gaps import add_gap, trim_gaps
+from wellhead.cloud.storage.reserve import Reserve
+
+MAX_GAPS = 100_000
+MAX_CHANGES = 1_000_000
+# Commits wait for `expire`, so one call does only so much.
+_CHUNKS_A_CALL = 50_000
+_PAGES_A_CALL = 4096
+_SPARE_PAGES = 64
+# The older rows of a `store latest` rule stay this long, for whoever is tailing it.
+TAIL_MS = 60_000
+# Rows that PostgreSQL has yet to get outstay their `keep` by this much.
+GRACE_US = 600_000_000
+WRONG_CLOCK_US = 60_000_000
+_LONGEST_US = (1 << 63) - 1
+
+
+class Retention:
+    """Age counts from arrival, so neither a backlog nor a device's wrong clock loses rows early."""
+
+    def __init__(self, db: sqlite3.Connection, reserve: Reserve) -> None:
+        self.expired_unshipped = 0
+        self._db = db
+        self._reserve = reserve
+        self._first_us: int | None = None
+
+    def expire(self, now_us: int, jumps: Sequence[Jump], shipped: int | None) -> None:
+        if not self._reserve.is_needed:
+            self._delete(now_us, jumps, shipped, _CHUNKS_A_CALL)
+            # A store that fills as fast as it empties keeps a tenth spare, and uses that again.
+            if self._pages("freelist") > max(_SPARE_PAGES, self._pages("page") // 10):
+                self._give_back(_PAGES_A_CALL)
+            return
+        # SQLite writes each changed page to its own log first, so only a little fits at a time.
+        with self._reserve.released():
+            for most in _CHUNKS_A_CALL, 500, 20, 1:
+                self._empty_wal()
+                with suppress(sqlite3.OperationalError):
+                    self._delete(now_us, jumps, shipped, most)
+                    break
+            self._empty_wal()
+            for _ in range(0, min(self._pages("freelist"), _PAGES_A_CALL), _SPARE_PAGES):
+                self._give_back(_SPARE_PAGES)
+
+    def _delete(self, now_us: int, jumps: Sequence[Jump], shipped: int | None, most: int) -> None:
+        lost = 0
+        if self._first_us is None:
+            self._first_us = now_us
+        with transaction(self._db):
+            if shipped is not None:
+                self._db.execute("UPDATE shipped SET serial = ?1 WHERE serial != ?1", (shipped,))
+            rules = self._db.execute("SELECT id, latest_only, keep_ms FROM rules").fetchall()
+            for rule, latest_only, keep_ms in rules:
+                history_ms = min(keep_ms, TAIL_MS) if latest_only else keep_ms
+                before_us = surely_ago(now_us, history_ms * 1000, jumps)
+                through = self._last_before(rule, before_us, now_us, most)
+                if shipped is not None and through > shipped:
+                    # Just after a start, the shipper has not had its chance.
+                    has_waited = now_us - self._first_us >= GRACE_US
+                    if not has_waited or not self._is_overdue(rule, shipped, before_us):
+                        through = self._last_before(rule, before_us, now_us, most, shipped)
+                    elif not latest_only:
+                        lost += self._note_loss(rule, shipped, through)
+                self._expire_chunks(rule, through)
+                self._db.execute(
+                    "DELETE FROM latest WHERE rule = ? AND stored_us <= ?",
+                    (rule, max(-1, surely_ago(now_us, keep_ms * 1000, jumps))),
+                )
+            trim_gaps(self._db, MAX_GAPS)
+            self._db.execute(
+                "DELETE FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?", (MAX_CHANGES,)
+            )
+        self.expired_unshipped += lost
+
+    def _pages(self, kind: str) -> int:
+        return int(self._db.execute(f"PRAGMA {kind}_count").fetchone()[0])
+
+    def _give_back(self, pages: int) -> None:
+        # `execute` would take one step of it, which frees one page.
+        self._db.executescript(f"PRAGMA incremental_vacuum({pages})")
+        self._empty_wal()
+
+    def _empty_wal(self) -> None:
+        """With a backup reading, this happens later: commits must not wait for that."""
+        self._db.execute("PRAGMA busy_timeout = 0")
+        with suppress(sqlite3.OperationalError):  # or with no room, which deleting may yet make
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._db.execute("PRAGMA busy_timeout = 5000")
+
+    def _last_before(
+        self, rule: int, before_us: int, now_us: int, most: int, highest: int = _LONGEST_US
+    ) -> int:
+        """A chunk that arrived by a clock which was ahead goes with the next after it."""
+        oldest = self._db.execute(
+            "SELECT serial, stored_us FROM chunks WHERE rule = ? AND serial <= ? "
+            "AND stored_us <= ? ORDER BY serial LIMIT ?",
+            (rule, highest, now_us + WRONG_CLOCK_US, most),
+        )
+        through = 0
+        for serial, stored_us in oldest:
+            if stored_us > before_us:
+                break
+            through = serial
+        oldest.close()
+        return through
+
+    def _is_overdue(self, rule: int, shipped: int, before_us: int) -> bool:
+        """When the oldest is, all that are past their `keep` go, so gaps are few."""
+        [(stored_us,)] = self._db.execute(
+            "SELECT stored_us FROM chunks WHERE rule = ? AND serial > ? ORDER BY serial LIMIT 1",
+            (rule, shipped),
+        )
+        return bool(stored_us <= before_us - GRACE_US)
+
+    def _note_loss(self, rule: int, shipped: int, through: int) -> int:
+        [(policy, name)] = self._db.execute("SELECT policy, name FROM rules WHERE id = ?", (rule,))
+        chunks = self._db.execute(
+            "SELECT first_t, last_t, data FROM chunks "
+            "WHERE rule = ? AND serial > ? AND serial <= ?",
+            (rule, shipped, through),
+        )
+        firsts, lasts, counts = zip(*((a, b, _count(data)) for a, b, data in chunks), strict=True)
+        reason = f"rows of {name} expired before they reached PostgreSQL"
+        rows: int = sum(counts)
+        gap = Gap(EVERY_DEVICE, policy, min(firsts), max(lasts), rows, reason, {policy: [name]})
+        add_gap(self._db, gap)
+        return rows
+
+    def _expire_chunks(self, rule: int, through: int) -> None:
+        if through:
+            self._db.execute("DELETE FROM chunks WHERE rule = ? AND serial <= ?", (rule, through))
+            self._db.execute("UPDATE rules SET expired = ? WHERE id = ?", (through, rule))
+
+
+def _count(data: bytes) -> int:
+    try:
+        return len(unpack("{}", data))
+    except UNREADABLE:  # damage must not stop retention
+        return 1

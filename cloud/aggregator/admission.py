@@ -1,21 +1,22 @@
 """Checking a pushed policy or a new device, so that a bad one changes nothing."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from wellhead.cloud.aggregator.deployment import Compiler
-from wellhead.cloud.aggregator.outside import rdf, reach
-from wellhead.cloud.aggregator.outside.errors import SourceError
+from wellhead.cloud.aggregator.outside import reach
+from wellhead.cloud.aggregator.shards.ownership import Ownership
+from wellhead.cloud.aggregator.state import State
+from wellhead.cloud.aggregator.table_files import TableFile, read_files
 from wellhead.cloud.aggregator.worker import Output
 from wellhead.cloud.control.devices import Device
 from wellhead.cloud.language import Policy, PolicyError
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.posts import plain
-from wellhead.cloud.model.tables import PackedRows, Tables
+from wellhead.cloud.model.tables import Tables
 from wellhead.cloud.runtime import PolicyRuntime
-from wellhead.edge.formats import FormatError, read_table
 from wellhead.protocol import topics
 
 MAX_TAGS_BYTES = 4096
@@ -34,37 +35,90 @@ class Admitted(NamedTuple):
     tables: Tables
 
 
-def admit_policy(
-    name: str,
-    text: str,
-    filename: str,
-    files: Mapping[str, bytes],
-    compiler: Compiler,
-    config: Config,
-    devices: Iterable[Device],
-    kept: Callable[[Policy], Tables] = lambda policy: {},
-) -> Admitted:
-    """`kept` gives rows for the tables whose files need not be sent."""
-    if not _POLICY_NAME.fullmatch(name):
-        raise RefusedError(
-            f"`{name}` cannot be a policy's name: use up to 64 letters, digits, `_` and `-`"
-        )
-    try:
-        policy = compiler(plain(text), name=name, filename=filename)
+class Admission:
+    """The steps change nothing and keep no place in the state, so they can run in time slices."""
+
+    def __init__(
+        self, state: State, compiler: Compiler, config: Config, ownership: Ownership
+    ) -> None:
+        self._state = state
+        self._compiler = compiler
+        self._config = config
+        self._ownership = ownership
+
+    def admit(
+        self, name: str, text: str, files: Mapping[str, bytes], keep_files: bool = False
+    ) -> Admitted:
+        """All the steps at once."""
+        policy = self.compile(name, text)
+        kept, unread = self.sort_tables(policy, files, keep_files)
+        return self.check(policy, kept | read_files(unread))
+
+    def admit_with(self, name: str, text: str, tables: Tables) -> Admitted:
+        return self.check(self.compile(name, text), tables)
+
+    def compile(self, name: str, text: str, filename: str | None = None) -> Policy:
+        if not _POLICY_NAME.fullmatch(name):
+            raise RefusedError(
+                f"`{name}` cannot be a policy's name: use up to 64 letters, digits, `_` and `-`"
+            )
+        policy = self._compile(plain(text), name, plain(filename) or f"{name}.policy")
+        config = self._config
         if refusal := topic_refusal(policy.outputs, config) or reach.refusal(policy, config):
-            raise RefusedError(f"{filename}: {refusal}")
-        tables = _read_tables(policy, files, kept(policy))
+            raise RefusedError(f"{policy.filename}: {refusal}")
+        return policy
+
+    def sort_tables(
+        self, policy: Policy, files: Mapping[str, bytes], keep_files: bool
+    ) -> tuple[Tables, dict[str, TableFile]]:
+        """Those that stay as they run now, since no file came for them, and those to be read."""
+        running = self._running_tables(policy) if keep_files else {}
+        kept, unread, missing = {}, {}, set()
+        for name, table in policy.tables.items():
+            if table.is_pushed and (file := table.args[0]) in files:
+                query = table.args[1] if table.kind == "sparql" else None
+                fields = [*table.key, *sorted(policy.table_fields.get(name, ()))]
+                unread[name] = TableFile(file, files[file], query, [*table.key], fields)
+            elif name in running:
+                kept[name] = running[name]
+            elif table.is_pushed:
+                missing.add(table.args[0])
+        if missing:
+            raise MissingFilesError(sorted(missing))
+        return kept, unread
+
+    def check(self, policy: Policy, tables: Tables) -> Admitted:
+        """Against its tables' rows, and against the fields that the devices have."""
         trial = PolicyRuntime(policy, lambda output, t, record: None)
         for table, rows in tables.items():
             try:
                 trial.set_table(table, rows)
             except ValueError as error:
                 raise RefusedError(f"{policy.tables[table].args[0]}: {error}") from None
-        if fields := _announced_fields(trial, devices):
-            compiler(text, name=name, filename=filename, fields=fields)
-    except (PolicyError, FormatError) as error:
-        raise RefusedError(str(error)) from error
-    return Admitted(policy, tables)
+        if fields := _announced_fields(trial, list(self._state.devices.values())):
+            self._compile(policy.text, policy.name, policy.filename, fields)
+        self._ownership.check(policy)
+        return Admitted(policy, tables)
+
+    def _compile(
+        self, text: str, name: str, filename: str, fields: dict[str, list[str]] | None = None
+    ) -> Policy:
+        try:
+            return self._compiler(text, name=name, filename=filename, fields=fields)
+        except PolicyError as error:
+            raise RefusedError(str(error)) from error
+
+    def _running_tables(self, policy: Policy) -> Tables:
+        deployment = self._state.deployments.get(policy.name)
+        if not (deployment and deployment.policy):
+            return {}
+        versions = self._state.history(policy.name)
+        old, tables = deployment.policy.tables, versions.tables(versions.newest)
+        return {
+            table: tables[table]
+            for table, new in policy.tables.items()
+            if table in tables and table in old and old[table].args == new.args
+        }
 
 
 def admit_device(name: str, tags: dict[str, Any]) -> dict[str, Any]:
@@ -85,26 +139,6 @@ def topic_refusal(outputs: Iterable[Output], config: Config) -> str | None:
         if output["kind"] == "publish" and (refusal := config.topic_refusal(output["topic"])):
             return f"rule `{output['rule']}`: {refusal}"
     return None
-
-
-def _read_tables(policy: Policy, files: Mapping[str, bytes], kept: Tables) -> Tables:
-    wanted = {name: table for name, table in policy.tables.items() if table.is_pushed}
-    tables = {n: kept[n] for n, table in wanted.items() if n in kept and table.args[0] not in files}
-    wanted = {name: table for name, table in wanted.items() if name not in tables}
-    if missing := sorted({table.args[0] for table in wanted.values()} - files.keys()):
-        raise MissingFilesError(missing)
-    for name, table in wanted.items():
-        read = [*table.key, *sorted(policy.table_fields.get(name, ()))]
-        filename = table.args[0]
-        try:
-            if table.kind == "sparql":
-                rows = rdf.query_file(files[filename], filename, table.args[1], read)
-            else:
-                rows = read_table(files[filename], filename, read, keys=table.key)
-        except SourceError as error:
-            raise RefusedError(f"{filename}: {error}") from None
-        tables[name] = PackedRows.of(plain(rows))
-    return tables
 
 
 def _announced_fields(trial: PolicyRuntime, devices: Iterable[Device]) -> dict[str, list[str]]:

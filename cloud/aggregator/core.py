@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from wellhead.cloud.aggregator.admission import Admitted, admit_device, admit_policy
+from wellhead.cloud.aggregator.admission import Admission, Admitted, admit_device
 from wellhead.cloud.aggregator.checkpoints import Checkpoints
 from wellhead.cloud.aggregator.commands import Commands
 from wellhead.cloud.aggregator.currency import Currency, marks
@@ -12,7 +12,6 @@ from wellhead.cloud.aggregator.deployment import CATCHING_UP, Compiler, Deployme
 from wellhead.cloud.aggregator.machine import Machine
 from wellhead.cloud.aggregator.shards.ownership import Ownership
 from wellhead.cloud.aggregator.state import State
-from wellhead.cloud.language import Policy
 from wellhead.cloud.model import entries
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import (
@@ -23,7 +22,6 @@ from wellhead.cloud.model.errors import (
 )
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.posts import plain, read_events
-from wellhead.cloud.model.tables import Tables
 from wellhead.cloud.runtime import PolicyRuntime
 
 
@@ -41,7 +39,7 @@ class Aggregator(Machine):
         self._record = self.pending.request
         self.commands = Commands(state, self._record, self.rollout.reconcile_all)
         self.ownership = Ownership(state, compiler, self._record)
-        self._compiler = compiler
+        self.admission = Admission(state, compiler, config, self.ownership)
         self._random_bytes = random_bytes
 
     def set_cluster(self, folder: str | None, identity: str, number: int, now: Moment) -> None:
@@ -79,41 +77,9 @@ class Aggregator(Machine):
         self._rekey(name, True, who, now)
 
     def push(
-        self,
-        name: str,
-        text: str,
-        files: Mapping[str, bytes],
-        who: str,
-        now: Moment,
-        filename: str | None = None,
+        self, name: str, text: str, files: Mapping[str, bytes], who: str, now: Moment
     ) -> dict[str, Any]:
-        return self.deploy(self.admit(name, text, files, filename), who, now)
-
-    def admit(
-        self,
-        name: str,
-        text: str,
-        files: Mapping[str, bytes],
-        filename: str | None = None,
-        keep_files: bool = False,
-    ) -> Admitted:
-        """Check a policy, and change nothing. With `keep_files`, running tables need no file."""
-
-        def kept(policy: Policy) -> Tables:
-            deployment, versions = self.state.deployments.get(name), self.state.versions.get(name)
-            if not (keep_files and deployment and deployment.policy and versions):
-                return {}
-            old, tables = deployment.policy.tables, versions.tables(versions.newest)
-            return {
-                table: tables[table]
-                for table, new in policy.tables.items()
-                if table in tables and table in old and old[table].args == new.args
-            }
-
-        return self._admit(name, text, plain(filename) or f"{name}.policy", files, kept)
-
-    def admit_with(self, name: str, text: str, tables: Tables) -> Admitted:
-        return self._admit(name, text, f"{name}.policy", {}, lambda _: tables)
+        return self.deploy(self.admission.admit(name, text, files), who, now)
 
     def deploy(
         self,
@@ -136,8 +102,8 @@ class Aggregator(Machine):
         entry = entries.Push(policy.name, policy.text, tables, who, canary, expires_us, policy)
         return self._replace(admitted, entry, now)
 
-    def rollback(self, name: str, to: int | None, who: str, now: Moment) -> dict[str, Any]:
-        """By default to the version before; for a removed policy, to its last."""
+    def admit_earlier(self, name: str, to: int | None) -> tuple[int, Admitted]:
+        """By default the version before; for a removed policy, its last."""
         versions, deployment = self.state.history(name), self.state.deployments.get(name)
         if to is None and (deployment is None or deployment.removed):
             to = versions.newest.number
@@ -146,7 +112,10 @@ class Aggregator(Machine):
         if to is None:
             raise ConflictError(f"`{name}` has no earlier version; `wellhead remove` stops it")
         old = versions.find(to)
-        admitted = self.admit_with(name, old.text, versions.tables(old))
+        return to, self.admission.admit_with(name, old.text, versions.tables(old))
+
+    def rollback(self, to: int, admitted: Admitted, who: str, now: Moment) -> dict[str, Any]:
+        self.state.history(name := admitted.policy.name).find(to)
         entry = entries.Rollback(name, to, who, ready=admitted.policy)
         return self._replace(admitted, entry, now) | {"restores": to}
 
@@ -214,21 +183,6 @@ class Aggregator(Machine):
 
     def deployment(self, name: str) -> Deployment:
         return self.state.deployment(name)
-
-    def _admit(
-        self,
-        name: str,
-        text: str,
-        filename: str,
-        files: Mapping[str, bytes],
-        kept: Callable[[Policy], Tables],
-    ) -> Admitted:
-        devices = self.state.devices.values()
-        found = admit_policy(
-            name, text, filename, files, self._compiler, self.config, devices, kept
-        )
-        self.ownership.check(found.policy)
-        return found
 
     def _replace(self, admitted: Admitted, entry: entries.Entry, now: Moment) -> dict[str, Any]:
         policy, tables = admitted

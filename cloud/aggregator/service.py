@@ -53,6 +53,7 @@ class Service:
         aggregator: Aggregator,
         disk: Disk,
         make_link: Callable[..., Link],
+        clock: Clock | None = None,
     ) -> None:
         self.aggregator = aggregator
         self.stopping = asyncio.Event()
@@ -60,7 +61,7 @@ class Service:
         # Its own thread: reads of a slow database can fill the shared pool.
         self._writer = ThreadPoolExecutor(1, "disk")
         self._shards: frozenset[int] | None = None  # those that the link follows
-        self._clock = Clock(aggregator.state)
+        self._clock = clock or Clock(aggregator.state)
         aggregator.downlink.witness = self._clock.witness
         self.link = make_link(
             aggregator.ownership.filters(),

@@ -37,6 +37,8 @@ def needs(role: Role) -> dict[str, Any]:
     async def check(request: Request) -> None:
         if request.state.caller.role < role:
             raise HTTPException(403, f"this needs a token with the role `{role.label}`")
+        if request.method == "GET":  # a policy that is in the middle of a step has nothing to show
+            await request.app.state.pacer.ready()
 
     return {
         "dependencies": [Depends(HTTPBearer(auto_error=False)), Depends(check)],

@@ -14,10 +14,11 @@ from wellhead.cloud.aggregator.admission import MissingFilesError
 from wellhead.cloud.api.access import Guard, Role, needs
 from wellhead.cloud.api.alarms import alarm_routes
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.drafts import Drafts, draft_routes
 from wellhead.cloud.api.fleet import fleet_routes
 from wellhead.cloud.api.metrics import metric_routes
 from wellhead.cloud.api.operations import operation_routes
-from wellhead.cloud.api.policies import draft_routes, policy_routes
+from wellhead.cloud.api.policies import policy_routes
 from wellhead.cloud.api.rows import row_routes
 from wellhead.cloud.api.shards import shard_routes
 from wellhead.cloud.api.tokens import token_routes
@@ -69,9 +70,12 @@ def create_app(context: Context) -> FastAPI:
         """This document. `x-role` is the least role that may call a route."""
         return await asyncio.to_thread(app.openapi)
 
-    for routes in fleet_routes, policy_routes, draft_routes, row_routes, alarm_routes:
+    drafts = Drafts(context.service)
+    app.include_router(fleet_routes(context), prefix="/api")
+    app.include_router(policy_routes(context, drafts), prefix="/api")
+    app.include_router(draft_routes(context, drafts), prefix="/api")
+    for routes in row_routes, alarm_routes, shard_routes:
         app.include_router(routes(context), prefix="/api")
-    app.include_router(shard_routes(context), prefix="/api")
     app.include_router(token_routes(context))
     app.include_router(metric_routes(context))
     app.include_router(operation_routes(context))

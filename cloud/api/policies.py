@@ -1,7 +1,8 @@
-"""The routes that show, try and change policies."""
+"""The routes that show and change policies."""
 
 import asyncio
 from typing import Annotated, Any
+from weakref import WeakValueDictionary
 
 from fastapi import APIRouter, Request
 from pydantic import Field
@@ -9,16 +10,13 @@ from pydantic import Field
 from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.answers import answer
-from wellhead.cloud.api.bodies import Body, File, micros
+from wellhead.cloud.api.bodies import Body
 from wellhead.cloud.api.context import Context
+from wellhead.cloud.api.drafts import Draft, Drafts
 from wellhead.cloud.api.replies import router
-from wellhead.cloud.api.rows import check_stored
 from wellhead.cloud.language.scope import digest
-from wellhead.cloud.model.errors import ConflictError, RefusedError
+from wellhead.cloud.model.errors import ConflictError
 from wellhead.cloud.model.moment import Moment
-from wellhead.cloud.model.posts import plain
-from wellhead.cloud.views.drafts import review
-from wellhead.cloud.views.drafts.trial import Trial
 from wellhead.cloud.views.policies import (
     ParamView,
     PolicySummary,
@@ -30,15 +28,6 @@ from wellhead.cloud.views.policies import (
     version_view,
 )
 
-Time = Annotated[float | None, Field(ge=-1e15, le=1e15)]
-
-
-class Draft(Body):
-    text: str
-    filename: str | None = None  # as errors should name it
-    files: dict[str, File] = Field(default={})
-    keep_files: bool = True  # tables whose files are left out stay as they are
-
 
 class Push(Draft):
     keep_files: bool = False
@@ -46,14 +35,6 @@ class Push(Draft):
     canary_s: Annotated[float, Field(ge=0, le=86_400)] = 10
     expires_s: Annotated[float, Field(gt=0, le=1e9)] | None = None  # then it is removed
     base: int | None = None  # the version that the author started from
-
-
-class TrialRequest(Draft):
-    inputs: dict[str, str] = Field(default={})
-    params: dict[str, Any] = Field(default={})
-    since: Time = None
-    until: Time = None
-    device: str | None = None
 
 
 class Rollback(Body):
@@ -84,10 +65,15 @@ class Lineage(VersionView):
 Answer = list[schemas.Row] | schemas.PartialAnswer | schemas.AnswerPart
 
 
-def policy_routes(context: Context) -> APIRouter:
+def policy_routes(context: Context, drafts: Drafts) -> APIRouter:
     service = context.service
     routes = router("policies", "/policies")
     aggregator = service.aggregator
+    changing: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def turn(policy: str) -> asyncio.Lock:
+        """Changes take effect in the order in which they came, however long each compiles."""
+        return changing.setdefault(policy, asyncio.Lock())
 
     @routes.get("", response_model=list[PolicySummary], **needs(Role.VIEW))
     async def policies() -> Any:
@@ -110,20 +96,20 @@ def policy_routes(context: Context) -> APIRouter:
                     f"{versions.newest.by} has pushed version {versions.newest.number} since "
                     f"version {body.base}; look at it before you replace it"
                 )
-            admitted = aggregator.admit(
-                policy, body.text, body.files, body.filename, body.keep_files
-            )
             canary = (body.canary, body.canary_s) if body.canary else None
             return aggregator.deploy(admitted, who(request), now, canary, body.expires_s)
 
-        pushed = await service.change(change, policy)
+        async with turn(policy):
+            admitted = await drafts.admit(policy, body)
+            pushed = await service.change(change, policy)
         deployment = aggregator.state.deployments.get(policy)  # by now it has chosen its canaries
         return pushed | {"canary": deployment and aggregator.canaries.view(deployment)}
 
     @routes.delete("/{policy}", response_model=schemas.Removed, **needs(Role.AUTHOR))
     async def remove(policy: str, request: Request) -> Any:
         """Stop a policy everywhere. Its stored rows and its versions stay."""
-        return await service.change(lambda now: aggregator.remove(policy, who(request), now))
+        async with turn(policy):
+            return await service.change(lambda now: aggregator.remove(policy, who(request), now))
 
     @routes.get("/{policy}/versions", **needs(Role.VIEW))
     async def versions(policy: str) -> list[VersionView]:
@@ -154,9 +140,11 @@ def policy_routes(context: Context) -> APIRouter:
     async def rollback(policy: str, request: Request, body: Rollback | None = None) -> Any:
         """Push an earlier version's text and files again, as a new version."""
         to = body.to if body else None
-        return await service.change(
-            lambda now: aggregator.rollback(policy, to, who(request), now), policy
-        )
+        async with turn(policy):
+            earlier = await service.sliced(lambda: aggregator.admit_earlier(policy, to))
+            return await service.change(
+                lambda now: aggregator.rollback(*earlier, who(request), now), policy
+            )
 
     @routes.get("/{policy}/params", **needs(Role.VIEW))
     async def params(policy: str) -> list[ParamView]:
@@ -178,44 +166,5 @@ def policy_routes(context: Context) -> APIRouter:
         """Ask one of the policy's queries. Rows that cover only some shards come with a warning."""
         body = body or Question()
         return await answer(context, policy, query, body.args, body.part)
-
-    return routes
-
-
-def draft_routes(context: Context) -> APIRouter:
-    service = context.service
-    routes = router("policies", "/policies")
-    aggregator = service.aggregator
-    one_trial = asyncio.Lock()  # each takes processor time from the devices' frames
-
-    @routes.post(
-        "/{policy}/check", response_model=schemas.Reviewed | schemas.Rejected, **needs(Role.AUTHOR)
-    )
-    async def check(policy: str, body: Draft) -> Any:
-        """A draft's mistakes, or else what would run where, what differs and what would reset."""
-        draft = body.text, body.files, body.filename, body.keep_files
-        return review.review(aggregator, policy, *draft)
-
-    @routes.post("/{policy}/trial", response_model=schemas.Tried, **needs(Role.AUTHOR))
-    async def trial(policy: str, body: TrialRequest) -> Any:
-        """Run a draft over stored rows. It performs no action."""
-        admitted = aggregator.admit(policy, body.text, body.files, body.filename, body.keep_files)
-        draft = admitted.policy
-        params = review.carried_params(aggregator, draft) | plain(body.params)
-        inputs = review.choose_inputs(draft, review.running_policy(aggregator, policy), body.inputs)
-        for stored in inputs.values():
-            source, _, rule = stored.partition(".")
-            await check_stored(context, source, rule)
-        tags = {name: device.tags for name, device in aggregator.state.devices.items()}
-        tables = review.table_rows(aggregator, admitted)
-        since, until = micros(body.since), micros(body.until)
-        found = Trial(draft, inputs, params, tables, tags, since, until, body.device)
-        try:
-            for name, value in params.items():
-                draft.check_param(name, value)
-            async with one_trial:
-                return await asyncio.to_thread(found.run, context.history)
-        except ValueError as error:
-            raise RefusedError(error) from None
 
     return routes

@@ -224,7 +224,7 @@ class ShardMigration:
         versions.restore(given["versions"])
         if deployment is None or deployment.removed:
             tables = versions.tables(versions.newest)
-            found = self._aggregator.admit_with(name, versions.newest.text, tables).policy
+            found = self._aggregator.admission.admit_with(name, versions.newest.text, tables).policy
             if found.digest != given["digest"]:
                 raise RefusedError(
                     f"the two aggregators compile `{name}` differently: upgrade both"

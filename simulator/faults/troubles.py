@@ -129,7 +129,7 @@ def _a_param_is_set(story: "Story") -> Mend:
 def _the_policy_is_rolled_back(story: "Story") -> Mend:
     if aggregator := story.plant.aggregator:
         with suppress(ConflictError):  # there may be no earlier version
-            aggregator.rollback(NAME, None, "simulator", story.plant.now)
+            aggregator.rollback(*aggregator.admit_earlier(NAME, None), "simulator", story.plant.now)
     return None
 
 

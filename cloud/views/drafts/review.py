@@ -1,6 +1,6 @@
 """What a push would do, told before it is made."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any
@@ -15,23 +15,19 @@ from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.cloud.views.drafts import feeding
 
 
-def review(
-    aggregator: Aggregator,
-    name: str,
-    text: str,
-    files: Mapping[str, bytes],
-    filename: str | None,
-    keep_files: bool,
-) -> dict[str, Any]:
-    try:
-        admitted = aggregator.admit(name, text, files, filename, keep_files)
-    except RefusedError as error:
-        missing = error.files if isinstance(error, MissingFilesError) else []
-        return {"ok": False, "errors": [_mistake(error)], "missing_files": missing}
-    draft, running = admitted.policy, running_policy(aggregator, name)
+def rejection(error: RefusedError) -> dict[str, Any]:
+    missing = error.files if isinstance(error, MissingFilesError) else []
+    return {"ok": False, "errors": [_mistake(error)], "missing_files": missing}
+
+
+def review(aggregator: Aggregator, admitted: Admitted) -> dict[str, Any]:
+    """It may run in time slices."""
+    draft, name, text = admitted.policy, admitted.policy.name, admitted.policy.text
+    running = running_policy(aggregator, name)
     versions = aggregator.state.versions.get(name)
     old_text = aggregator.deployment(name).text if running else ""
     old_tables = versions.tables(versions.newest) if running and versions else {}
+    base = versions.newest.number if versions else 0
     tables = sorted(
         table for table, rows in admitted.tables.items() if rows != old_tables.get(table)
     )
@@ -40,7 +36,7 @@ def review(
         "errors": [],
         "missing_files": [],
         "version": draft.digest,
-        "base": versions.newest.number if versions else 0,
+        "base": base,
         "explain": explain(draft),
         "devices": _selected(aggregator, admitted),
         "changed": text != old_text or bool(tables),

@@ -34,13 +34,13 @@ def set_params(site, device=None, unset=(), **values):
 
 
 def rollback(site, to=None):
-    reply = site.aggregator.rollback("p", to, "ana", site.now)
+    reply = site.aggregator.rollback(*site.aggregator.admit_earlier("p", to), "ana", site.now)
     obey(site)
     return reply
 
 
 def push_canary(site, text, count=1, seconds=10):
-    admitted = site.aggregator.admit("p", text, {})
+    admitted = site.aggregator.admission.admit("p", text, {})
     site.aggregator.deploy(admitted, "ana", site.now, (count, seconds))
     site.commit()
 
@@ -255,7 +255,9 @@ def test_a_canary_needs_a_device(site):
 
 
 def test_a_policy_with_an_expiry_removes_itself(fleet):
-    fleet.aggregator.deploy(fleet.aggregator.admit("p", SCALED, {}), "ana", fleet.now, None, 5)
+    fleet.aggregator.deploy(
+        fleet.aggregator.admission.admit("p", SCALED, {}), "ana", fleet.now, None, 5
+    )
     live(fleet, 3)
     assert "p" in fleet.devices["a"].plans
     fleet.restart()

@@ -106,7 +106,7 @@ def test_a_query_is_refused_if_its_policy_changes_between_turns(tmp_path, monkey
 
     async def story(http, service):
         aggregator, turns = service.aggregator, iter(range(10**9))
-        other = aggregator.admit("p", "raw = s |> store", {}, None, False)
+        other = aggregator.admission.admit("p", "raw = s |> store", {})
 
         def change():
             if next(turns) != len(NAMES) // 2:

@@ -18,7 +18,7 @@ def check(site, text, keep_files=True):
 
 
 def attempt(site, text, inputs=None, **params):
-    admitted = site.aggregator.admit("p", text, {}, keep_files=True)
+    admitted = site.aggregator.admission.admit("p", text, {}, keep_files=True)
     running = review.running_policy(site.aggregator, "p")
     chosen = review.choose_inputs(admitted.policy, running, inputs or {})
     tags = {"a": {"line": 7}}
@@ -86,7 +86,9 @@ def test_a_trial_has_the_params_that_a_push_would_keep(site):
     site.run(LEVELS)
     site.aggregator.commands.set_params("p", {"limit": 8}, [], None, "ana", site.now)
     for default, carried in ("5", {"limit": 8}), ("6", {}), ("5 in 0..7", {}):
-        draft = site.aggregator.admit("p", LEVELS.replace("= 5", f"= {default}"), {}).policy
+        draft = site.aggregator.admission.admit(
+            "p", LEVELS.replace("= 5", f"= {default}"), {}
+        ).policy
         assert review.carried_params(site.aggregator, draft) == carried
 
 
@@ -103,7 +105,7 @@ def test_a_rule_is_edited_if_a_def_that_it_uses_is(site):
     text = "def f(x) = x + 1\nr = s |> filter f(value) > 2 |> map {v: f(value)} |> store"
     site.run(text)
     running = review.running_policy(site.aggregator, "p")
-    draft = site.aggregator.admit("p", text.replace("+ 1", "+ 2"), {}).policy
+    draft = site.aggregator.admission.admit("p", text.replace("+ 1", "+ 2"), {}).policy
     assert feeding.default_inputs(running, running) == {"r": "p.r"}
     assert feeding.default_inputs(draft, running) == {}
 

@@ -197,7 +197,7 @@ def test_shards_released_to_one_that_is_gone_can_be_taken_back(start):
 
 
 def canary(site):
-    admitted = site.aggregator.admit("p", POLICY + "more = tick |> store", FILES)
+    admitted = site.aggregator.admission.admit("p", POLICY + "more = tick |> store", FILES)
     site.aggregator.deploy(admitted, "me", site.now, (1, 60))
 
 

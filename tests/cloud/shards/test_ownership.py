@@ -69,7 +69,7 @@ def test_a_fleet_wide_rule_needs_every_shard(site):
     with pytest.raises(RefusedError, match="serve --cluster"):
         site.aggregator.push("q", WIDE, {}, "me", site.now)
     with pytest.raises(RefusedError, match="serve --cluster"):
-        site.aggregator.rollback("p", None, "me", site.now)
+        site.aggregator.admit_earlier("p", None)
 
 
 def test_another_shards_post_is_only_looked_up(tmp_path):

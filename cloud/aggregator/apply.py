@@ -64,6 +64,7 @@ HANDLERS: dict[type[Entry], Handler] = {
     entries.StopAwaiting: shards.stop_awaiting,
     entries.SetGuestLogin: shards.set_guest_login,
     entries.CutSegment: flink.cut_segment,
+    entries.ClusterAlarms: flink.cluster_alarms,
 }
 # These read a policy's runtime or its params, so it must have caught up with the log.
 OF_ONE_POLICY: dict[type[Entry], Handler] = {
@@ -140,8 +141,8 @@ def _take_results(state: State, outcome: Outcome) -> None:
                 policies.forget_if_drained(state, deployment)
     if state.stopped:
         outcome.add(shortfalls.end_stops(state))
-    if outcome.chunks and (dropped := state.alarm_list.take(outcome.chunks, state.now_us)):
-        state.counters["alarms stored but not on the list: too many"] += dropped
+    if outcome.chunks:
+        alarms.follow_rows(state, outcome.chunks)
 
 
 def _effects(state: State, deployment: Deployment, results: Results) -> Iterator[Effect]:

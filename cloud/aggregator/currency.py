@@ -48,6 +48,10 @@ class Currency:
             engine = runtime.versions.get(self._report(name, policy).get("digest", ""), engine)
         if rule not in engine.policy.rules or not engine.policy.rules[rule].stored:
             return _GONE
+        due_us = self._state.now_us - self._state.wait_ms * 1000
+        is_remote = rule in engine.policy.cluster_rules
+        if is_remote and (why := self._aggregator.cluster.doubt(policy, due_us)):
+            return why
         lineages = engine.lineages
         if kind := self._state.alarm_list.rules(policy).get(rule):
             found = alarm_id(policy, rule, {field: record.get(field) for field in kind.key})

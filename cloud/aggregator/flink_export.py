@@ -1,6 +1,7 @@
 """The part of the state that gathers fleet-wide rules' events into segments for the cluster."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
@@ -17,6 +18,24 @@ from wellhead.cloud.runtime.shuffle import Shuffled
 _SEGMENT_US = 1_000_000
 _IDLE_SEGMENT_US = 10_000_000  # with no fleet-wide rule here, another aggregator's may still wait
 _SEGMENT_EVENTS = 50_000
+_BEHIND_US = 30_000_000
+
+
+@dataclass
+class ClusterProgress:
+    """What is known of the job. It is not logged, and decides nothing that is."""
+
+    clock_us: int = 0  # it has had every event up to this time
+    stopped: dict[str, str] = field(default_factory=dict)  # policies, with the reason
+    trouble: str | None = "its rows have yet to be read"
+
+    def doubt(self, policy: str, due_us: int) -> str | None:
+        """Why a policy's rows from there are not current. `due_us` is where it could be now."""
+        if policy in self.stopped:
+            return f"policy failed: on Flink, {self.stopped[policy]}"
+        if self.clock_us < due_us - _BEHIND_US:
+            return "behind: Flink is not running, or has not caught up"
+        return self.trouble and f"behind: the rule runs on Flink, and {self.trouble}"
 
 
 class FlinkExport:
@@ -29,6 +48,7 @@ class FlinkExport:
         self.serial = 0
         self.cut_us = 0
         self.count = 0
+        self.followed: dict[str, int] = {}  # by POLICY.RULE: the position of its last alarm row
         self._events: dict[tuple[str, str, int, int], list[Any]] = {}
         self._settings: dict[str, Setting] = {}
         self._described: dict[str, tuple[PolicyRuntime, int]] = {}  # whose setups are written
@@ -60,6 +80,7 @@ class FlinkExport:
             "serial": self.serial,
             "cut_us": self.cut_us,
             "count": self.count,
+            "followed": self.followed,
             "events": list(self._events.items()),
             "settings": list(self._settings.values()),
         }
@@ -68,6 +89,7 @@ class FlinkExport:
         self.folder, self.name, self.plugins = saved["folder"], saved["name"], saved["plugins"]
         self.number, self.watermark, self.serial = saved["number"], saved["mark"], saved["serial"]
         self.cut_us, self.count = saved["cut_us"], saved["count"]
+        self.followed = saved["followed"]
         self._events = {tuple(where): events for where, events in saved["events"]}
         self._settings = {each[0]: Setting(*each) for each in saved["settings"]}
 

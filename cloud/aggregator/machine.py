@@ -16,6 +16,7 @@ from wellhead.cloud.aggregator.canary import Canaries
 from wellhead.cloud.aggregator.checkpoints import Checkpoints
 from wellhead.cloud.aggregator.commit import Commit, PendingCommit
 from wellhead.cloud.aggregator.downlink import Downlink, Message
+from wellhead.cloud.aggregator.flink_export import ClusterProgress
 from wellhead.cloud.aggregator.leases import Leases
 from wellhead.cloud.aggregator.outside.intake import Intake
 from wellhead.cloud.aggregator.progress import ProgressRequests
@@ -43,6 +44,7 @@ class Machine:
         self.identity = ""  # among aggregators; the shell sets it
         self.connected = False
         self.damage: list[str] = []  # what this start found lost
+        self.cluster = ClusterProgress()
         self.on_tick: list[Callable[[Moment], None]] = []  # while entries can be recorded
         self.downlink = Downlink()
         self.downlink.seen = checkpoints.seen

@@ -16,6 +16,7 @@ from wellhead.cloud.aggregator.recovery import Disk
 from wellhead.cloud.aggregator.slices import Task
 from wellhead.cloud.model.errors import DamageError, UnavailableError
 from wellhead.cloud.model.moment import Jump, Moment
+from wellhead.cloud.model.rows import Chunk
 
 EVERY = "*"  # policy
 _TICK_S = 0.05
@@ -86,6 +87,7 @@ class Service:
         self._tasks += self._tick, self._work_off
         self._warners: list[Callable[[], list[str]]] = []
         self._commit_listeners: list[Callable[[Commit], None]] = []
+        self._row_listeners: list[Callable[[list[Chunk]], None]] = []
         self._connection_listeners: list[Callable[[bool], None]] = []
         aggregator.set_connected(False, self._clock())
 
@@ -99,6 +101,10 @@ class Service:
     def on_commit(self, listener: Callable[[Commit], None]) -> None:
         """Call it with each commit, once that is durable and its rows are in the store."""
         self._commit_listeners.append(listener)
+
+    def on_rows(self, listener: Callable[[list[Chunk]], None]) -> None:
+        """Call it with rows once they are stored, whether this aggregator made them or Flink."""
+        self._row_listeners.append(listener)
 
     def on_connection(self, listener: Callable[[bool], None]) -> None:
         """Call it when the broker is reached or lost."""
@@ -206,7 +212,9 @@ class Service:
         """An event that is set when rows are next stored."""
         return self._rows
 
-    def announce_rows(self) -> None:
+    def announce_rows(self, chunks: list[Chunk]) -> None:
+        for listener in self._row_listeners:
+            listener(chunks)
         self._rows.set()
         self._rows = asyncio.Event()
 
@@ -286,7 +294,7 @@ class Service:
                 for listener in self._commit_listeners:
                     listener(commit)
                 if commit.outcomes:
-                    self.announce_rows()
+                    self.announce_rows([c for each in commit.outcomes for c in each.chunks])
             elif commit:
                 return
             for future in waiting:

@@ -22,7 +22,7 @@ from wellhead.cloud.control.versions import Versions
 from wellhead.cloud.language import Policy
 from wellhead.cloud.model.errors import ConflictError, UnknownNameError
 from wellhead.cloud.model.moment import Jump
-from wellhead.cloud.model.rows import Gap
+from wellhead.cloud.model.rows import Gap, Record
 from wellhead.cloud.model.shards import ALL, show_shards
 from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.cloud.runtime.cutting import cut
@@ -62,6 +62,11 @@ class State:
 
     def owns(self, device: str) -> bool:
         return self.is_whole or shard(device) in self.shards
+
+    def shows(self, key: list[str], record: Record) -> bool:
+        """Of Flink's rows, each has one aggregator: its device's, else the owner of shard 0."""
+        device = record.get("device") if "device" in key else None
+        return self.owns(device) if type(device) is str else 0 in self.shards
 
     def check_owned(self, device: str) -> None:
         if device.isprintable() and not self.owns(device):

@@ -1,6 +1,5 @@
 """The route that Prometheus scrapes."""
 
-import asyncio
 from collections import Counter
 
 from fastapi import APIRouter, Response
@@ -10,6 +9,7 @@ from wellhead.cloud.api.access import Role, needs
 from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.replies import PacedReply, gives, router
 from wellhead.cloud.connectors import prometheus
+from wellhead.cloud.connectors.latest import LatestRows
 from wellhead.cloud.views.alarms import alarm_views
 from wellhead.cloud.views.devices import device_views
 from wellhead.cloud.views.policies import policy_summaries
@@ -19,20 +19,18 @@ def metric_routes(context: Context) -> APIRouter:
     service = context.service
     routes = router("rows")
     aggregator = service.aggregator
+    latest_rows = LatestRows(aggregator.state, context.history)
 
     @routes.get("/metrics", **gives("text/plain"), **needs(Role.VIEW))
     async def metrics(values: bool = True) -> Response:
         """In Prometheus's text format. `values=false` leaves out the rules' latest numbers."""
-        stored = [
-            (deployment.name, name, rule.stored_key)
-            for deployment in aggregator.state.running()
-            for name, rule in (deployment.policy.rules if deployment.policy else {}).items()
-            if rule.stored and values
-        ]
+        running = [each.policy for each in aggregator.state.running() if each.policy and values]
+        stored = [(each, name) for each in running for name, r in each.rules.items() if r.stored]
         latest: list[prometheus.Latest] = []
         stale: Counter[tuple[str, str, str]] = Counter()
-        for policy, rule, key in stored:
-            events = await asyncio.to_thread(context.history.local.latest, policy, rule, key)
+        for version, rule in stored:
+            policy, key = version.name, version.rules[rule].stored_key
+            events = await latest_rows.of(version, rule)
             doubts = Currency(aggregator).doubts(policy, rule, events)
             async for event, why in context.pacer.each(doubts):
                 if why:

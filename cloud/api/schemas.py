@@ -115,6 +115,7 @@ class Why(TypedDict):
     device: str
     stages: list[Object]
     result: Object | None
+    flink: NotRequired[Object]
 
 
 class Ownership(TypedDict):

@@ -10,15 +10,17 @@ from functools import partial
 from hashlib import sha256
 from itertools import islice
 
-from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.currency import Currency
 from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.connectors.home_assistant import MAX_ENTITIES, Discovery, Newest, changes
+from wellhead.cloud.connectors.latest import LatestRows
 from wellhead.cloud.connectors.mqtt import Connection, MqttError
 from wellhead.cloud.connectors.mqtt_rows import RowQueue
 from wellhead.cloud.connectors.packets import Publish
 from wellhead.cloud.model.broker import BrokerAddress
+from wellhead.cloud.model.errors import UnavailableError
 from wellhead.cloud.model.pacing import Pacer
+from wellhead.cloud.model.rows import Chunk
 from wellhead.cloud.storage.history import History
 
 _RETRY_S = 1.0
@@ -35,7 +37,7 @@ class Outlets:
     def __init__(
         self, service: Service, broker: BrokerAddress, history: History, root_key: bytes
     ) -> None:
-        self._broker, self._history = broker, history
+        self._broker, self._latest = broker, LatestRows(service.aggregator.state, history)
         config = service.aggregator.config
         self._service = service
         self._rate = config.mqtt_rows
@@ -54,19 +56,19 @@ class Outlets:
 
     def attach(self) -> None:
         if self._rate:
-            self._service.on_commit(self._committed)
+            self._service.on_rows(self._stored)
         if self._rate or self._discovery:
             self._service.add_task(self._run)
 
-    def _committed(self, commit: Commit) -> None:
-        self._rows.add(chunk for outcome in commit.outcomes for chunk in outcome.chunks)
+    def _stored(self, chunks: list[Chunk]) -> None:
+        self._rows.add(chunks)
         if self._rows:
             self._has_rows.set()
 
     async def _run(self) -> None:
         while True:
             # The main link reports a lost broker, and the next commit a failing store.
-            with suppress(MqttError, sqlite3.Error):
+            with suppress(MqttError, sqlite3.Error, UnavailableError):
                 await self._converse()
             await asyncio.sleep(_RETRY_S)
 
@@ -139,8 +141,7 @@ class Outlets:
             for rule, info in policy.rules.items():
                 if not info.stored:
                     continue
-                latest = self._history.local.latest
-                events = await asyncio.to_thread(latest, policy.name, rule, info.stored_key)
+                events = await self._latest.of(policy, rule)
                 doubts = Currency(aggregator).doubts(policy.name, rule, events)
                 found += [Newest(policy, rule, *pair) async for pair in self._pacer.each(doubts)]
         return found

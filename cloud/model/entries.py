@@ -323,6 +323,15 @@ class SetCluster(NamedTuple):
     plugins: list[str]
 
 
+class ClusterAlarms(NamedTuple):
+    """Rows that Flink has stored for a rule that holds alarms."""
+
+    policy: str
+    rule: str
+    position: int  # in PostgreSQL, from which to go on
+    events: list[Event]
+
+
 class CutSegment(NamedTuple):
     shards: list[int]
 
@@ -377,6 +386,7 @@ KINDS: dict[str, type[Entry]] = {
     "lodge": SetGuestLogin,
     "cluster": SetCluster,
     "segment": CutSegment,
+    "cluster alarms": ClusterAlarms,
 }
 _STORED = {
     kind: (name, len([field for field in getattr(kind, "_fields", ()) if field != "ready"]))

@@ -27,6 +27,7 @@ from wellhead.cloud.model.pacing import Pacer
 from wellhead.cloud.model.shards import ALL, parse_shards
 from wellhead.cloud.model.sockets import LOOPBACK, listen
 from wellhead.cloud.scale.flink.attaching import attach_cluster
+from wellhead.cloud.scale.flink.feed import Feed
 from wellhead.cloud.scale.migration import ShardMigration
 from wellhead.cloud.scale.owners import Owners
 from wellhead.cloud.server.backup import temporary_backup
@@ -114,7 +115,7 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
         service = Service(aggregator, Disk(log, store), partial(Link, broker))
         aggregator.identity = folder.identity()
         service.add_warnings(partial(twin_warnings, aggregator))
-        attach_cluster(service, folder.identity())
+        shared = attach_cluster(service, folder.identity())
         if ignored := aggregator.ownership.settle(config.shards, service.now()):
             _log.warning("%s", ignored)
         handover = ShardMigration(aggregator, keeps_logins=mosquitto is not None)
@@ -123,6 +124,8 @@ async def run_aggregator(folder: DataFolder, options: Options) -> AsyncIterator[
         owners.attach()
         BlockLink(service, broker).attach()
         history = stack.enter_context(shipping(service, folder, store))
+        if shared:
+            service.add_task(Feed(service, history, shared).run)
         history.local.on_damage = partial(setattr, store, "is_suspect", True)
         service.add_task(partial(_look_for_damage, service, store))
         if mosquitto:

@@ -95,7 +95,7 @@ class _Job:
             self._history.store_id = self._remote.id
             if progress != seen:
                 seen = progress
-                self._service.announce_rows()
+                self._service.announce_rows([])
             if not has_more:
                 await asyncio.sleep(_PAUSE_S)
 

@@ -69,8 +69,9 @@ def is_readable(checkpoint: bytes) -> bool:
 
 def _rows(saved: dict[str, Any]) -> Rows:
     ledger = saved["ledger"]
-    kept = ("position", "now", "counters", "cluster", "shards", "transit")
+    kept = ("position", "now", "counters", "shards", "transit")
     added: dict[str, Any] = {"unsure": [], "stopped": {}, "jumps": []}
+    added["cluster"] = ledger["cluster"] | {"followed": {}}
     added["policies"] = dict.fromkeys(ledger["policies"])
     yield _state("aggregator", {name: ledger[name] for name in kept} | added)
     for device in ledger["devices"]:

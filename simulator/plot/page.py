@@ -8,7 +8,7 @@ from typing import Any
 
 
 def page(title: str, data: dict[str, Any]) -> str:
-    own, vendor = files("wellhead.simulator.plot"), files("wellhead.cloud") / "web" / "vendor"
+    own, vendor = files("wellhead.simulator.plot"), files("wellhead.cloud.api.web") / "vendor"
     styles = [vendor / "uPlot.min.css", own / "plot.css"]
     scripts = [vendor / "uPlot.iife.min.js", own / "time.js", own / "chart.js", own / "plot.js"]
     return Template((own / "plot.html").read_text("utf-8")).substitute(

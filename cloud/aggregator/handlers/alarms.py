@@ -1,5 +1,6 @@
 """What operators do about alarms, and other changes that only go on the record."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from wellhead.cloud.aggregator.alarms import Alarm
@@ -7,7 +8,7 @@ from wellhead.cloud.aggregator.handlers.policies import MAX_SHOWN_CHARS
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.model import entries
 from wellhead.cloud.model.effects import Effects
-from wellhead.cloud.model.rows import Change
+from wellhead.cloud.model.rows import Change, Chunk
 from wellhead.protocol.rows import text
 
 
@@ -43,3 +44,8 @@ def _told(alarm: Alarm, who: str, action: str, done: str, note: str) -> Effects:
     summary = f"{done} {alarm.policy}.{alarm.rule}" + (of and f" of {of}") + (note and f": {note}")
     device = (alarm.record or {}).get("device")
     return [Change(who, action, summary, alarm.policy, None if device is None else text(device))]
+
+
+def follow_rows(state: State, chunks: Iterable[Chunk]) -> None:
+    if dropped := state.alarm_list.take(chunks, state.now_us):
+        state.counters["alarms stored but not on the list: too many"] += dropped

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from wellhead.cloud.aggregator.handlers.alarms import follow_rows
 from wellhead.cloud.aggregator.saving import restore_deployment, save_runtime
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.model import entries
 from wellhead.cloud.model.effects import Effect
-from wellhead.cloud.model.rows import EVERY_DEVICE, Gap
+from wellhead.cloud.model.rows import EVERY_DEVICE, Gap, Rule, make_chunks
 
 
 def set_cluster(state: State, entry: entries.SetCluster) -> Iterator[Effect]:
@@ -30,3 +31,9 @@ def cut_segment(state: State, entry: entries.CutSegment) -> Iterator[Effect]:
     yield from export.cut(deployments, entry.shards, state.now_us, state.wait_ms * 1000)
     for deployment in deployments:
         deployment.worker.flink_watermark = export.watermark
+
+
+def cluster_alarms(state: State, entry: entries.ClusterAlarms) -> None:
+    policy, rule, position, events = entry
+    state.flink_export.followed[f"{policy}.{rule}"] = position
+    follow_rows(state, make_chunks(Rule(policy, rule, False, 0), [], events))

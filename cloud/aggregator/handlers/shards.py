@@ -52,6 +52,11 @@ def release(state: State, entry: entries.ReleaseShards) -> Iterator[Effect]:
     for name in filter(is_leaving, state.devices):
         losses.pause(state.devices[name])
     yield from losses.gaps
+
+    def is_alarm_leaving(device: Any) -> bool:
+        is_flinks = type(device) is not str and state.flink_export.folder is not None
+        return 0 in numbers if is_flinks else is_leaving(device)
+
     unsure = sorted(state.alarm_list.unsure)
     devices = [state.devices.pop(name) for name in list(state.devices) if is_leaving(name)]
     parts = {}
@@ -68,7 +73,7 @@ def release(state: State, entry: entries.ReleaseShards) -> Iterator[Effect]:
         "alarms": {
             found: dict(zip(ALARM_FIELDS, alarm.save(), strict=True))
             | {"acknowledged": alarm.acknowledged, "shelved": alarm.shelved}
-            for found, alarm in state.alarm_list.take_out(is_leaving).items()
+            for found, alarm in state.alarm_list.take_out(is_alarm_leaving).items()
         },
         "unsure": unsure,
         "standings": {name: state.standings.take_out(name) for name in names},

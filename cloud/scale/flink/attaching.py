@@ -8,7 +8,6 @@ from wellhead.cloud.aggregator.service import Service
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.runtime.cutting import refusal
 from wellhead.cloud.scale.flink.folder import SharedFolder
-from wellhead.cloud.scale.flink.standing import stopped_policies
 
 OFF = "off"
 KEEP_S = 3600  # so long may the job's last checkpoint lie behind what it has read
@@ -42,7 +41,7 @@ class Trimmer:
                     path.unlink(missing_ok=True)
 
 
-def attach_cluster(service: Service, identity: str) -> None:
+def attach_cluster(service: Service, identity: str) -> SharedFolder | None:
     """The folder is kept in the log, so it holds until `--cluster` names another, or `off`."""
     aggregator = service.aggregator
     config, flink_export = aggregator.config, aggregator.state.flink_export
@@ -50,7 +49,7 @@ def attach_cluster(service: Service, identity: str) -> None:
     if path is None or path == OFF:
         if flink_export.folder:
             aggregator.set_cluster(None, identity, 0, service.now())
-        return
+        return None
     if not config.store:
         raise RefusedError("Flink writes its rows to PostgreSQL: with --cluster, give --store too")
     folder = SharedFolder(path)
@@ -67,28 +66,20 @@ def attach_cluster(service: Service, identity: str) -> None:
         number = max(number, flink_export.number)
     aggregator.set_cluster(str(folder.path), identity, number, service.now())
     trimmer = Trimmer(folder, identity)
-    stopped: dict[str, str] = {}
 
     async def keep_trimming() -> None:
-        nonlocal stopped
         while True:
             with suppress(OSError):  # the next segment reports a failing folder
                 await asyncio.to_thread(trimmer.trim)
-                stopped = await asyncio.to_thread(stopped_policies, folder)
             await asyncio.sleep(_TRIM_S)
 
     def warnings() -> list[str]:
-        found = [f"On Flink, the policy {name} has stopped: {why}" for name, why in stopped.items()]
-        found += [
-            f"The alarm {each.name}.{rule} runs on Flink: it is stored, but not listed as an alarm."
-            for each in aggregator.state.running()
-            if each.policy
-            for rule in sorted(each.policy.cluster_rules)
-            if each.policy.rules[rule].alarm
-        ]
+        stopped = aggregator.cluster.stopped.items()
+        found = [f"On Flink, the policy {name} has stopped: {why}" for name, why in stopped]
         if flink_export.number - trimmer.read >= _BEHIND_SEGMENTS:
             found.append("Flink is minutes behind, or not running; see `wellhead cluster status`.")
         return found
 
     service.add_task(keep_trimming)
     service.add_warnings(warnings)
+    return folder

@@ -13,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 from wellhead.cloud.aggregator.board_plans import plan_for, takes_lowered
 from wellhead.cloud.aggregator.core import Aggregator
 from wellhead.cloud.language import Policy
-from wellhead.cloud.language.model import Flow
+from wellhead.cloud.language.model import Flow, Step
 from wellhead.cloud.model.errors import UnknownNameError
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.cloud.storage.history import Stored
-from wellhead.cloud.views.why import conditions, stages, standing
+from wellhead.cloud.views.why import cluster, conditions, stages, standing
 from wellhead.cloud.views.why.conditions import Scene
 from wellhead.cloud.views.why.passages import (
     Passage,
@@ -76,6 +76,7 @@ class Inquiry:
         self._on_device: Watched | None = None
         self._trouble: str | None = None  # why the device gives no counts
         self._passages: list[Passage] = []
+        self._on_flink: list[Step] = []
 
     def hear(self, message: dict[str, Any]) -> None:
         """An `answer` of the device. One to an older question than the last answered is late."""
@@ -101,7 +102,7 @@ class Inquiry:
         if finding is None:
             assert self._deployment.runtime
             finding = self._find(self._deployment.runtime, now)
-        return finding and self._answer(finding)
+        return finding and self._answer(finding, now)
 
     def close(self, now: Moment) -> None:
         """Counting slows a rule, so the device is told to stop."""
@@ -127,6 +128,9 @@ class Inquiry:
         if watch and device not in devices:
             self._aggregator.state.check_owned(device)
             raise UnknownNameError("device", device, devices)
+        self._on_flink = cluster.steps_on_flink(policy, chain)
+        if self._on_flink and (finding := cluster.trouble(self._aggregator, policy, now.us)):
+            return finding
         at_hub = runtime.trace(self._rule, device)
         if policy is not self._version:  # at first, and after a push: counts start again
             self._version, self._first_at_hub, self._questions = policy, at_hub, []
@@ -157,7 +161,11 @@ class Inquiry:
                 return finding
         at_both = self._on_device, Watched(self._first_at_hub, at_hub)
         self._passages = passages(policy, chain, *at_both)
-        if self._passages and self._passages[-1].passed.new:
+        is_passing = bool(self._passages and self._passages[-1].passed.new)
+        if self._on_flink and (is_passing or not self._passages):
+            because = "Flink has stored no row from its events, and keeps no counts of stages"
+            return _WORKING if self.stored else Finding("unanswered", because)
+        if is_passing:
             if self.stored or is_late or not policy.rules[self._rule].stored:
                 return _WORKING
             return None  # its first row is on the way
@@ -233,7 +241,7 @@ class Inquiry:
                 return outside["error"] and f"cannot be read ({outside['error']})"
         return None
 
-    def _answer(self, finding: Finding) -> dict[str, Any]:
+    def _answer(self, finding: Finding, now: Moment) -> dict[str, Any]:
         aggregator, name = self._aggregator, f"{self._policy}.{self._rule}"
         result = self.stored and trace_result(
             aggregator, self._policy, self._rule, self._device, self.stored
@@ -263,7 +271,10 @@ class Inquiry:
             for passage in self._passages
             if policy and passage.written
         ]
-        about = {"policy": self._policy, "rule": self._rule, "device": self._device}
+        about: dict[str, Any] = {"policy": self._policy, "rule": self._rule, "device": self._device}
+        if policy and self._on_flink:
+            where, about["flink"] = cluster.describe(aggregator, policy, self._on_flink[0], now.us)
+            sentence += " " + where
         return {"sentence": sentence, "cause": finding.cause, **about} | {
             "stages": shown,
             "result": result,

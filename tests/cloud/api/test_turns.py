@@ -139,7 +139,7 @@ def test_a_drafts_files_are_decoded_in_pieces_off_the_loop(tmp_path, monkeypatch
         reply = await http.put("/api/policies/t", json={"text": text, "files": {"t.csv": encoded}})
         assert reply.json()["tables"] == {"t": 1000}
         assert set(calls) == {(False, True)}
-        for wrong in encoded[:1005], 7:
+        for wrong in encoded[:1006], 7:
             reply = await http.put(P, json={"text": text + " " * 999, "files": {"t.csv": wrong}})
             assert reply.status_code == 422 and "files.t.csv" in reply.json()["error"]
 

@@ -14,7 +14,11 @@ READINGS = [1, 2, 7, 3, 9, 1, 4, 4, 1, 1]
 
 
 def check(site, text, keep_files=True):
-    return review.review(site.aggregator, "p", text, {}, None, keep_files)
+    try:
+        admitted = site.aggregator.admission.admit("p", text, {}, keep_files)
+    except RefusedError as error:
+        return review.rejection(error)
+    return review.review(site.aggregator, admitted)
 
 
 def attempt(site, text, inputs=None, **params):

@@ -8,6 +8,7 @@ from wellhead.cloud.scale.flink import sequencer as module
 from wellhead.cloud.scale.flink.attaching import KEEP_S, Trimmer
 from wellhead.cloud.scale.flink.folder import SharedFolder
 from wellhead.cloud.scale.flink.sequencer import Sequencer
+from wellhead.cloud.storage.files import write_shared
 
 LOW, HIGH, ALL = list(range(32)), list(range(32, 64)), list(range(64))
 S = 1_000_000
@@ -90,7 +91,7 @@ def test_a_newer_or_damaged_segment_is_refused(text, cause):
 def test_segments_are_deleted_only_after_the_job_has_gone_on_for_an_hour(tmp_path):
     folder = SharedFolder(tmp_path)
     for number in range(1, 10):
-        folder.add(segment_file("a", number), b"")
+        write_shared(tmp_path / segment_file("a", number), b"", durable=False)
     trimmer = Trimmer(folder, "a")
     for run, time, read, oldest in [
         ("x", 0, 3, 1),

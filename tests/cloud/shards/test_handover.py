@@ -154,11 +154,15 @@ def test_a_hold_ends_by_itself_and_a_late_adoption_raises_no_false_silence(start
     fleet = start(PLAIN + "quiet = tick |> silent 2s |> store")
     interrupted(fleet, UPPER, fleet.last, "release", "durable")
     runtime = fleet.last.aggregator.deployment("p").runtime
-    mark = runtime.mark
+    mark = runtime.fleet_watermark
     fleet.run(2500)
-    assert runtime.mark == mark <= fleet.first.aggregator.deployment("p").runtime.mark
+    assert (
+        runtime.fleet_watermark
+        == mark
+        <= fleet.first.aggregator.deployment("p").runtime.fleet_watermark
+    )
     fleet.run(8000)
-    assert runtime.mark > mark + 9_000_000
+    assert runtime.fleet_watermark > mark + 9_000_000
     assert "repeat `wellhead handover`" in fleet.first.handover.warnings()[0]
     fleet.hand_over(UPPER, fleet.last)
     fleet.run(6000)

@@ -50,7 +50,7 @@ def test_there_and_back_and_everything_over(fleet, alone):
 
 def test_shard_by_shard(fleet, alone, monkeypatch):
     monkeypatch.setattr(handover, "BUNDLE_DEVICES", 1)
-    assert len([line for line in fleet.hand_over(ALL, fleet.last) if "Shuffled" in line]) == 4
+    assert len([line for line in fleet.hand_over(ALL, fleet.last) if "Handed" in line]) == 4
     check(fleet, alone)
 
 

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from wellhead.cloud.aggregator import faults, losses
+from wellhead.cloud.aggregator import faults
 from wellhead.cloud.aggregator.alarms import AlarmList
 from wellhead.cloud.aggregator.core import Aggregator
-from wellhead.cloud.aggregator.handlers.shortfalls import Shortfalls
+from wellhead.cloud.aggregator.handlers import losses, shortfalls
 from wellhead.cloud.aggregator.rollout import Rollout
 from wellhead.cloud.aggregator.standing import Standings
 from wellhead.cloud.runtime.lineage import Scope
@@ -37,7 +37,7 @@ def ack_before_the_commit(patch):
 
     def eager(self, topic, payload, now):
         receive(self, topic, payload, now)
-        for (device, origin), seq in self._pending.next.acks.items():
+        for (device, origin), seq in self.pending.next.acks.items():
             self.downlink.send(device, "ack", now, origin=origin, seq=seq)
 
     patch.setattr(Aggregator, "receive", eager)
@@ -62,7 +62,7 @@ def never_go_safe(patch):
 
 
 def send_each_order_once(patch):
-    send, sent = Rollout.send, set()
+    send, sent = Rollout._send, set()
 
     def once(self, name, policy, now):
         order = id(self._state), name, policy, self._state.devices[name].generation
@@ -70,7 +70,7 @@ def send_each_order_once(patch):
             sent.add(order)
             send(self, name, policy, now)
 
-    patch.setattr(Rollout, "send", once)
+    patch.setattr(Rollout, "_send", once)
     return sent.clear
 
 
@@ -94,7 +94,7 @@ def say_nothing_of_a_restart(patch):
 
 
 def leave_late_events_unmarked(patch):
-    patch.setattr(Shortfalls, "_late", lambda *_: None)
+    patch.setattr(shortfalls, "_late", lambda *_: ())
 
 
 def drive_outputs_blind(patch):

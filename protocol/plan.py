@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 LOWERED = 2
+NOT_LOWERED = "the plan is not lowered: upgrade the aggregator"
 MAX_DEPTH = 160
 MAX_VALUES = 5_000_000
 MAX_OVERLAP = 10_000  # windows that hold one event
@@ -40,7 +41,7 @@ def check(plan: "Any") -> None:
     if type(plan) is not dict or type(plan.get("format")) is not int:
         raise PlanError("this is not a plan")
     if ON_BOARD and plan["format"] == FORMAT:
-        raise PlanError("the plan is not lowered: upgrade the aggregator, then push again")
+        raise PlanError(NOT_LOWERED)
     if plan["format"] not in (FORMAT, LOWERED):
         raise PlanError(f"the plan has format {plan['format']}; this agent reads up to {LOWERED}")
     for name, kind in _SHAPE:

@@ -6,7 +6,13 @@ from typing import Any
 
 from wellhead.cloud.aggregator.board_plans import plan_for
 from wellhead.cloud.aggregator.commit import PendingCommit
-from wellhead.cloud.aggregator.desired import DesiredState, desired_state, is_answered, is_for
+from wellhead.cloud.aggregator.desired import (
+    DesiredState,
+    desired_state,
+    is_answered,
+    is_for,
+    refusal_of,
+)
 from wellhead.cloud.aggregator.downlink import Downlink
 from wellhead.cloud.control.devices import Assignment
 from wellhead.cloud.model import entries
@@ -14,10 +20,15 @@ from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.moment import Moment
 from wellhead.protocol.envelope import MAX_BYTES
 from wellhead.protocol.pieces import room_bytes
-from wellhead.protocol.plan import PlanError
+from wellhead.protocol.plan import NOT_LOWERED, PlanError
 from wellhead.protocol.reader import Frame
 
 _RESEND_MS = 1000
+
+
+def _is_outdated(assignment: Assignment, report: dict[str, Any]) -> bool:
+    """Whether a board refused it only for the form in which an earlier release sent it."""
+    return refusal_of(assignment, report) == NOT_LOWERED
 
 
 class Rollout:
@@ -148,7 +159,7 @@ class Rollout:
         assignment = device.assignments.get(policy)
         if wanted.refused or not (wanted.digest or report or policy in device.holds):
             return
-        if assignment is None or not is_for(assignment, wanted):
+        if assignment is None or not is_for(assignment, wanted) or _is_outdated(assignment, report):
             self._give(name, policy, wanted, seen, now)
         elif (
             is_answered(assignment, report, seen)

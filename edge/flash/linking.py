@@ -16,7 +16,10 @@ _ENGINE = "wellhead.edge.engine."
 _BUSY_BUILT_INS = (
     "type len min max int float str bool list tuple dict bytes range getattr isinstance"
 )
-_NEARLY_ALWAYS = "agent.driver engine.stage engine.saving engine.block engine.operations"
+_NEARLY_ALWAYS = (
+    "agent.driver agent.fitting agent.gaps engine.stage engine.saving engine.block "
+    "engine.operations"
+)
 # Loaded by the first plan instead, these would take more room, and splinter a small heap.
 _COMMON = (
     "engine.thinning engine.windows engine.totals engine.alarm engine.gates engine.sliding "
@@ -97,6 +100,7 @@ class _Linker:
 
     def redirect_imports(self, tree: ast.Module) -> None:
         """For what is left: the other modules, pages, and imports inside functions."""
+        spelled_out: dict[tuple[str, str], list[tuple[str, str]]] = {}
         for node in _our_imports(walk(tree)):
             meanings = [self._meaning(node.module or "", alias.name) for alias in node.names]
             if None in meanings:
@@ -107,7 +111,9 @@ class _Linker:
             for alias, meaning in zip(node.names, meanings, strict=True):
                 local = alias.asname or alias.name
                 if meaning in self._meanings:
-                    names += self._spell_out(tree, local, meaning)
+                    if (local, meaning) not in spelled_out:  # two functions may each import it
+                        spelled_out[local, meaning] = self._spell_out(tree, local, meaning)
+                    names += [ast.alias(*pair) for pair in spelled_out[local, meaning]]
                 else:
                     names.append(ast.alias(meaning or local, local))
             node.module, node.names = SHELL, names or [ast.alias("main")]
@@ -129,11 +135,16 @@ class _Linker:
             "\n".join(f"{table}[{n!r}] = {names}" for n, names in modules.items())
         ).body
 
-    def _spell_out(self, tree: ast.Module, local: str, module: str) -> list[ast.alias]:
-        """`saves.encode` becomes a name that is imported by itself."""
-        renamer = _Renamer({local: module}, self._meanings)
+    def _spell_out(self, tree: ast.Module, local: str, module: str) -> list[tuple[str, str]]:
+        """`saves.encode` becomes a name that is imported by itself. Gives each, and its alias."""
+        taken = _other_names(tree) | _own_globals(tree)
+        meanings = self._meanings[module]
+        names = {key: f"_j{name}" if name in taken else name for key, name in meanings.items()}
+        renamer = _Renamer({local: module}, {module: names})
         renamer.visit(tree)
-        return [ast.alias(name) for name in sorted(renamer.reached)]
+        return sorted(
+            (meanings[key], name) for key, name in names.items() if name in renamer.reached
+        )
 
 
 class _Renamer(ast.NodeTransformer):

@@ -128,9 +128,18 @@ class Paging:
             return False
         return self._may_move(method) and any(map(_is_large, namesakes))
 
+    def _imported(self, tree: ast.Module) -> Iterator[tuple[str, str]]:
+        """Each name that stands for a module of ours, and the statement that imports it."""
+        for node in _members(tree, ast.ImportFrom):
+            for alias in node.names:
+                if f"{node.module}.{alias.name}" in self._trees:
+                    statement = f"from {node.module} import {ast.unparse(alias)}"
+                    yield alias.asname or alias.name, statement
+
     def take_out(self) -> list[ast.Module]:
         """Removes the functions from their modules, and gives each as a module of its own."""
         known = {module: set(_globals(tree)) for module, tree in self._trees.items()}
+        modules = {module: dict(self._imported(tree)) for module, tree in self._trees.items()}
         tables: dict[ast.AST, list[str]] = {}
         functions = []
         for number, page in enumerate(self._pages):
@@ -145,7 +154,7 @@ class Paging:
             functions.append((page.module, _leave_stub(page, len(functions))))
         constants = take_constants(self._trees, [function for _, function in functions])
         sources = [
-            _as_module(module, function, known[module], constants[module])
+            _as_module(module, function, known[module], constants[module], modules[module])
             for module, function in functions
         ]
         for owner in tables:
@@ -173,13 +182,20 @@ def _leave_stub(page: _Page, number: int) -> ast.FunctionDef:
 
 
 def _as_module(
-    module: str, function: ast.FunctionDef, known: set[str], constants: dict[str, ast.Assign]
+    module: str,
+    function: ast.FunctionDef,
+    known: set[str],
+    constants: dict[str, ast.Assign],
+    modules: dict[str, str],
 ) -> ast.Module:
     function.name = "_f"
     body = [deepcopy(constants[name]) for name in sorted(_names([function]) & set(constants))]
-    used = ", ".join(sorted(known & _names([function, *body]) - set(constants)))
-    imports = ast.parse(f"from {module} import {used}" if used else "").body
-    return ast.Module([*imports, *body, function], [])
+    used = known & _names([function, *body]) - set(constants)
+    # Once a module is joined to others, those that imported it no longer have its name.
+    imports = [modules[name] for name in sorted(used & set(modules))]
+    if own := ", ".join(sorted(used - set(modules))):
+        imports.append(f"from {module} import {own}")
+    return ast.Module([*ast.parse("\n".join(imports)).body, *body, function], [])
 
 
 def _names(nodes: list[ast.stmt]) -> set[str]:

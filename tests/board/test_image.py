@@ -1,13 +1,16 @@
 """The image for small heaps is rewritten, linked and paged. It must do what the plain one does."""
 
+import ast
 import struct
 from itertools import pairwise
 
 import pytest
 
+from tests.board import lockstep
 from tests.board.lockstep import Board
 from tests.board.test_memory_bound import STAGES
 from tests.edge.agent.bench import planned
+from wellhead.edge.flash import image
 from wellhead.protocol.cost import memory_bytes
 
 CRAMPED_KB, PAGED_KB, LINKED_KB, PLAIN_KB = 135, 180, 255, 400  # a heap for each kind of image
@@ -24,6 +27,20 @@ ONLY_IMPORTED = (
     "machine.PWM = machine.mem32 = machine.ADC.CORE_TEMP = None;"
     "import sys; sys.modules.update(rp2=machine, tls=machine)"
 )
+# A module that stays by itself, and reaches joined ones in each way that can be written.
+VISITOR = """
+from wellhead.protocol import cbor
+def paged(dumps):
+    return [cbor.loads(cbor.dumps([dumps, number])) for number in range(2)]
+def first():
+    from wellhead.edge.agent import saves
+    return saves.name_of("a", "b")[:2]
+def second():
+    from wellhead.edge.agent import saves
+    return saves.name_of("c", "d")[:2]
+def main():
+    return paged(7), [function() for function in (first, second)]
+"""
 
 
 def results_with(interpreter, folder, heap_kb):
@@ -70,3 +87,14 @@ def test_every_page_and_module_loads(micropython32, tmp_path, heap_kb):
         for path in sorted(root.glob("wellhead/**/*.mpy")):
             name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
             board.do(f"__import__({name!r}); _drop_pages()")
+
+
+def test_a_module_that_is_not_joined_reaches_those_that_are(micropython32, tmp_path, monkeypatch):
+    name, sources = "wellhead.edge.micropython.visitor", image._sources
+    monkeypatch.setattr(image, "_sources", lambda at: sources(at) | {name: ast.parse(VISITOR)})
+    monkeypatch.setattr(lockstep, "image_for", image.build_image)
+    with Board(micropython32, tmp_path, PAGED_KB) as board:
+        board.flash("")
+        board.power_on()
+        got = board.value(f"__import__({name!r}, None, None, ['*']).main()")
+        assert got == ([[7, 0], [7, 1]], ["a-", "c-"])

@@ -10,6 +10,7 @@ from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.pacing import at_once
 from wellhead.cloud.views.policies import policy_summaries, policy_view
+from wellhead.protocol.plan import NOT_LOWERED
 
 ONE = "r = s |> store"
 TWO = "r = s |> map {value: value * 2} |> store"
@@ -80,6 +81,19 @@ def test_a_refusal_is_shown_and_not_pressed_until_the_next_push(site):
     assert site.values("r") == [1]
     site.push(TWO)
     assert len(device.got("plan")) == 1
+
+
+def test_a_plan_that_an_earlier_aggregator_did_not_lower_is_sent_again(site):
+    device = site.join("a")
+    site.run(ONE)
+    site.push(TWO)
+    [plan] = device.got("plan")
+    device.generation = plan["generation"]
+    device.plans["p"]["refused"] = {"generation": plan["generation"], "reason": NOT_LOWERED}
+    device.heartbeat()
+    device.heartbeat()
+    [again] = device.got("plan")
+    assert again["generation"] > plan["generation"] and site.state("a") == ("pending", None)
 
 
 def test_a_plan_too_large_for_a_device_is_refused_with_the_figures(site):

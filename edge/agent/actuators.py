@@ -89,6 +89,28 @@ class Actuator:
     def due_ms(self) -> "int | None":
         return self._ready_ms if self.fault or self._wanted != self.value else None
 
+    def deadline_ms(self) -> "int | None":
+        """The tick at which its rule's word ends, unless a lease is renewed or a sensor heard."""
+        writer, clock = self.writer, self._agent.clock
+        if not writer:
+            return None
+        ticks = [writer.ends_ms] if writer.ends_ms else []
+        for gate, lease in writer.policy.leases.items():
+            if gate in writer.inputs["gates"]:
+                ticks.append(lease[1])
+        for stream in writer.inputs["streams"]:
+            due_us = self._agent.sampler.health[stream].due_us()
+            if due_us is not None and stream not in writer.inputs["silent"]:
+                ticks.append(clock.tick_ms - (clock.now_us - due_us) // 1000)
+        return min(ticks) if ticks else None
+
+    def went_safe(self, tick_ms: int) -> None:
+        """A board's guard has held it safe until then, and now lets go."""
+        if self.value is not None and self.value != self._limits["safe"]:
+            self.value = self._limits["safe"]
+            self._ready_ms = tick_ms + (self._limits["min_interval_ms"] or 0)
+            self._agent.count("outputs_held")
+
     def catch_up(self) -> None:
         due_ms = self.due_ms()
         if due_ms is not None and self._agent.clock.tick_ms >= due_ms:
@@ -127,6 +149,9 @@ class Actuators:
         self._guarded: list[str] = []  # the stages that fed an output before the latest edit
         self._told: Any = None
         self._told_ms = 0
+
+    def named(self, name: str) -> Actuator:
+        return self._all[name]
 
     def check(self, plan: "Any") -> None:
         """Raise PlanError unless the plan may drive the outputs that it names."""

@@ -211,7 +211,7 @@ class Agent:
             self.has_news = self.actuators.poll() or self.has_news
 
     def end_leases(self, tick_ms: int) -> None:
-        """Those that are over by then. A shell that is about to block may give a later tick."""
+        """Those that are over by then."""
         for policy in self.policies.values():
             if policy.leases and policy.expire(self.settings.device, tick_ms):
                 self.count("leases_expired")

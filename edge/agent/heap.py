@@ -22,7 +22,7 @@ def pack(on: bool, is_cramped: bool) -> None:
         drop_pages(on)
         gc.collect()
         resting_bytes = _CRAMPED_GARBAGE_BYTES if is_cramped else -1
-        gc.threshold(max(gc.mem_free() // 6, 4096) if on else resting_bytes)  # type: ignore[attr-defined, unused-ignore]
+        gc.threshold(max(gc.mem_free() // (6 if is_cramped else 3), 4096) if on else resting_bytes)  # type: ignore[attr-defined, unused-ignore]
 
 
 def drop_pages(packing: "bool | None" = None) -> None:

@@ -56,6 +56,7 @@ class Keeper:
         for policy in self._agent.policies.values():
             if 0 < policy.save_ms <= self._agent.clock.tick_ms and policy.order:
                 policy.save_ms += _RETRY_MS  # should it find no heap
+                self._agent.pack_heap()  # among garbage, its pieces would leave a file no room
                 self._save_plan(policy)
             try:
                 if not self._settings.board:

@@ -6,10 +6,11 @@ nothing until a plan or a driver imports it.
 """
 
 # Never paged: what interrupts call, and what runs while the memory of TLS is free.
-_WHOLE = "pager secure watchdog serial_usb serial_uart "
+_WHOLE = "pager secure tls_room guard watchdog serial_usb serial_uart "
 _WHOLE += "drivers.gpio drivers.pulses drivers._shared_adc drivers._watched drivers.adc_timer"
 _RESIDENT = {
-    "edge.agent.actuators": "poll due_ms ask catch_up go_safe _allowed _write review obey take",
+    "edge.agent.actuators": "poll due_ms deadline_ms ask catch_up go_safe _allowed _write "
+    "review obey take",
     "edge.agent.clock": "run_to",
     "edge.agent.core": "poll changes messages wait_ms count _seal _run_rules _rules_wait_ms "
     "_cut_if_due _heartbeat_due_ms",

@@ -56,7 +56,7 @@ def with_samplers(settings: _Options, target: Target) -> _Options:
 def rate_faults(settings: _Options, target: Target) -> Iterator[str]:
     fast = _fast(settings)
     if fast:
-        yield from _dma_faults(settings, target) if has_dma(target) else _timer_faults(fast, target)
+        yield from (_dma_faults if has_dma(target) else _timer_faults)(settings, target)
 
 
 def _fast(settings: _Options) -> dict[str, int]:
@@ -104,12 +104,15 @@ def _dma_faults(settings: _Options, target: Target) -> Iterator[str]:
         )
 
 
-def _timer_faults(fast: dict[str, int], target: Target) -> Iterator[str]:
-    how = "this board takes each sample in Python, which holds at most"
+def _timer_faults(settings: _Options, target: Target) -> Iterator[str]:
+    fast, how = _fast(settings), "this board takes each sample in Python, which holds at most"
     timers = 2 if "ESP32C" in target.name.replace("-", "") else 4
+    beside = ", beside the one that guards its outputs" if settings["outputs"] else ""
+    timers -= bool(beside)
     if over := {name: rate for name, rate in fast.items() if rate > _TIMER_HZ}:
         yield f"{_tables(over)}: {how} {_TIMER_HZ} Hz. A Pico samples faster, by DMA"
     elif sum(fast.values()) > _TIMERS_HZ:
         yield f"{_tables(fast)}: {how} {_TIMERS_HZ} Hz for all streams together"
     if len(fast) > timers:
-        yield f"{_tables(fast)}: this board has timers for {timers} streams of {FAST_HZ} Hz or more"
+        streams = f"{timers} stream{'s' * (timers > 1)} of {FAST_HZ} Hz or more"
+        yield f"{_tables(fast)}: this board has timers for {streams}{beside}"

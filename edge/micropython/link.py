@@ -7,6 +7,7 @@ import errno
 import gc
 import select
 import socket
+import sys
 
 from wellhead.edge.agent.heap import PLAN_BYTES, drop_pages
 from wellhead.edge.agent.payload import Payload
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 _PING_MS = mqtt.KEEPALIVE_S * 500
 _SILENCE_MS = mqtt.KEEPALIVE_S * 1000
 _HANDSHAKE_MS = 20_000  # on top of that, as its arithmetic takes seconds
+_GREETING_WAIT_MS = 100  # so that a step of it begins with few samples waiting
+_CATCH_UP_MS = 500  # that the rules may take between two steps
 _FIRST_RETRY_MS = 250
 _LONGEST_RETRY_MS = 5000
 _LOOK_UP_RETRY_MS = 30_000  # each try may hold up the rules for seconds
@@ -52,6 +55,8 @@ def _used_bytes() -> int:
 
 
 class Link:
+    guard: "Any" = None  # the shell's, on a board with outputs
+
     def __init__(self, config: "dict[str, Any]") -> None:
         self._config = config
         self.name = f"{config['host']}:{config['port']}"
@@ -70,7 +75,8 @@ class Link:
         self.unsent_bytes = 0
         self._retry_ms = _FIRST_RETRY_MS
         self._open_ms = self._heard_ms = self._pinged_ms = self._moved_ms = 0
-        self._failures = 0
+        self._failures = self._stepped_ms = 0
+        self._has_unread = False
         if config.get("wifi"):
             from wellhead.edge.micropython.wifi import WiFi
 
@@ -90,12 +96,14 @@ class Link:
         # Set aside now: later the heap may have no stretch this long.
         self._inbox = bytearray(agent.settings.inbox_bytes)
         if self._wifi:
-            self._wifi.say = news.say
+            self._wifi.say, self._wifi.before_look_up = news.say, self._before_look_up
 
     def wait_ms(self, tick_ms: int) -> int:
         if self._state == _CLOSED:
             return max(_FIRST_RETRY_MS, self._open_ms - tick_ms)
-        return 5 if self._outgoing.refused else _PING_MS
+        if self._state != _OPEN:
+            return _GREETING_WAIT_MS
+        return 5 if self._outgoing.refused or self._has_unread else _PING_MS
 
     def serve(self, tick_ms: int) -> None:
         """Connect, read and keep alive, as far as that can be done at once.
@@ -113,16 +121,19 @@ class Link:
                     if tick_ms >= self._open_ms:
                         self._open(tick_ms)
                     return
-                if self._may_greet():
-                    if self._secure:  # its arithmetic holds up all else, a lease's end too
-                        self._agent.end_leases(tick_ms + _HANDSHAKE_MS)
+                if self._may_greet(tick_ms):
+                    if self._secure:
+                        if self.guard:  # no timer runs during its arithmetic
+                            self.guard.expect(self._secure.step_ms, self._secure.step_ms)
                         drop_pages()
                     write = self._secure.greet if self._secure else self._stream.write
                     self._greeting = self._greeting[write(self._greeting) or 0 :]
+                    self._stepped_ms = tick_ms + (self._secure.took_ms if self._secure else 0)
                     if not self._greeting:
                         self._state = _OPEN
             for _ in range(_READS if self._state == _OPEN else 0):
                 count = self._stream.readinto(self._buffer)
+                self._has_unread = count is not None  # the socket does not show what TLS holds
                 if count is None:
                     break
                 if not count:
@@ -174,7 +185,7 @@ class Link:
         name = "wellhead-" + config["device"]
         self._greeting = mqtt.connect(name, agent.up_topic, agent.will(), *login)
         self._heard_ms = self._pinged_ms = self._moved_ms = tick_ms
-        self._state = _CONNECTING
+        self._state, agent.has_news = _CONNECTING, True  # with news, each turn reads the samples
         self._poller.register(self._socket, select.POLLOUT)
         try:
             self._socket.connect(self._address[-1])
@@ -184,7 +195,7 @@ class Link:
 
     def _look_up(self) -> None:
         config = self._config
-        self._agent.end_leases(self._agent.clock.tick_ms + _LOOK_UP_RETRY_MS)  # as it may block
+        self._before_look_up(config["host"])
         try:
             found = socket.getaddrinfo(config["host"], config["port"], 0, socket.SOCK_STREAM)
             self._address = ([a for a in found if a[0] == socket.AF_INET] or found)[0]
@@ -193,9 +204,16 @@ class Link:
                 self._retry_ms = _LOOK_UP_RETRY_MS
                 raise OSError("its name cannot be looked up") from None
 
-    def _may_greet(self) -> bool:
+    def _before_look_up(self, host: str) -> None:
+        """Only rp2 lets a timer run while it waits for a name."""
+        if self.guard and sys.platform != "rp2" and host.strip("0123456789.") and ":" not in host:
+            self.guard.expect(_LOOK_UP_RETRY_MS, _LOOK_UP_RETRY_MS)
+
+    def _may_greet(self, tick_ms: int) -> bool:
         """Whether the socket has just connected, or the handshake has had its answer."""
-        ours = self._socket if self._state == _CONNECTING else self._stream
+        if tick_ms < self._stepped_ms + _CATCH_UP_MS and not self._agent.wait_ms():
+            return False
+        ours = self._socket
         flags = sum(event[1] for event in self._poller.poll(0) if event[0] is ours)
         if flags and self._state == _CONNECTING:
             if flags & (select.POLLERR | select.POLLHUP):
@@ -205,9 +223,8 @@ class Link:
                 ours.setsockopt(6, getattr(socket, "TCP_NODELAY", 1), 1)
             except OSError:
                 pass
-            self._poller.unregister(ours)
             self._state = _GREETING
-            self._poller.register(self._stream, select.POLLIN)
+            self._poller.register(ours, select.POLLIN)
             if self._secure:
                 self._heard_ms += _HANDSHAKE_MS
         return flags != 0
@@ -286,7 +303,7 @@ class Link:
             rows, messages = rows + payload.rows, messages + bool(payload.size)
         self._outgoing.clear()
         if state != _CLOSED:
-            self._poller.unregister(self._socket if state == _CONNECTING else self._stream)
+            self._poller.unregister(self._socket)
             self._replace_socket(False)
         self._agent.count("publish_offline", rows)
         self._agent.count("unsent_messages", messages)

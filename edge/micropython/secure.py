@@ -1,25 +1,33 @@
-"""TLS for a board's link, and the memory that the next connection will need.
+"""TLS for a board's link, in steps that leave the rules their turns.
 
-mbedTLS takes 16.7 KB and 4.4 KB, each in one piece, when a socket is wrapped. A heap that has been
-in use has no such stretch. So whenever they are freed, the next socket is wrapped at once, and gets
-the same room. Nothing here may be paged, as loading it would take some of that room.
+Nothing here may be paged, as loading it could take the room that the next connection needs.
 """
 
 import gc
+import io
 import socket
-import sys
+import time
 
 import tls
 
-from wellhead.protocol.cost import HANDSHAKE_BYTES
+from wellhead.edge.micropython.tls_room import Room
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_LEAST_BYTES = 400
-_SEAT_WORDS = 160  # more than a wrapped socket's own object takes
-_MOST_PIECES = 8
+_STEP_MS = 50
+_USUAL_STEP_MS = 1000  # a Pico checks a P-256 or an RSA signature, or agrees on a key, in this
+
+
+class _Wire(io.IOBase):
+    """Stands between TLS and the socket, whose own methods it is given."""
+
+    readinto: "Any"
+    write: "Any"
+
+    def ioctl(self, request: int, flags: int) -> int:
+        return 0
 
 
 class Secure:
@@ -29,74 +37,65 @@ class Secure:
         self._family: int = socket.AF_INET
         self._socket: Any = None
         self._stream: Any = None
-        # Lists, as `clear` frees one at once, whatever still points to it.
-        self._scraps: list[Any] = [None] * _MOST_PIECES
-        # That object is allocated just before the buffers, in the lowest place that fits. A stale
-        # pointer may keep the last one, so it is given room below them. The last seat is a fence.
-        self._seats: list[Any] = [[None] * _SEAT_WORDS for _ in range(3)]
+        self._began: Any = 0
+        self._wire = _Wire()
+        self._room = Room()
+        self.took_ms = 0  # by the last step
+        self.step_ms = _USUAL_STEP_MS  # the longest that `greet` is expected to take
 
     def renew(self, family: int) -> "tuple[Any, Any]":
-        """Closes the last socket. Gives one that has yet to connect, and its stream."""
+        """Closes the last socket. Gives one that has yet to connect, and its stream.
+
+        The new stream is made at once, so that nothing else takes the room of the old one.
+        """
         if not self._context:
             context = tls.SSLContext(tls.PROTOCOL_TLS_CLIENT)
             context.verify_mode = tls.CERT_REQUIRED  # type: ignore[attr-defined]  # not in the stubs
             context.load_verify_locations(self._ca)
             self._context = context
-        self._free_scraps()
-        seats = range(2 if self._stream else 0)
+        room, wire = self._room, self._wire
+        room.lend()
         try:
-            for index in seats:
-                if self._seats[index]:
-                    self._seats[index].clear()
             if self._stream:
                 self._stream.close()
             if self._socket:
-                self._socket.close()  # a failed handshake leaves it open
+                self._socket.close()
             self._family, self._socket, self._stream = family, None, None
             gc.collect()
             self._socket = socket.socket(family, socket.SOCK_STREAM)
-            self._stream = self._context.wrap_socket(
-                self._socket, server_hostname=self._host, do_handshake_on_connect=False
-            )
-            try:
-                for index in seats:
-                    self._seats[index] = [None] * _SEAT_WORDS
-            except MemoryError:
-                pass
+            wire.readinto, wire.write = self._read_briefly, self._socket.write
+            room.leave_only_top()
+            while not self._stream:
+                try:
+                    self._stream = self._context.wrap_socket(
+                        wire, server_hostname=self._host, do_handshake_on_connect=False
+                    )
+                except (OSError, MemoryError):
+                    if not room.widen():
+                        raise
         finally:
-            self._take_scraps()
+            room.take_back()
         return self._socket, self._stream
 
+    def _read_briefly(self, buffer: "Any") -> "Any":
+        """After each piece of arithmetic, the handshake is told that no more has arrived."""
+        if time.ticks_diff(time.ticks_ms(), self._began) > _STEP_MS:
+            return None
+        return self._socket.readinto(buffer)
+
     def greet(self, data: bytes) -> "int | None":
-        """Takes the handshake as far as it can go now, and after its end writes `data`."""
-        # mbedTLS frees what it allocates, but each allocation would count towards a collection.
-        threshold = gc.threshold()
-        gc.threshold(-1)
-        self._free_scraps()
+        """Takes the handshake one step on, and after its end writes `data`."""
+        self._room.lend()
+        self._began = time.ticks_ms()
         try:
             count = self._stream.write(data)
         except (OSError, ValueError):
             self.renew(self._family)  # a failed handshake has freed its buffers
             raise
         finally:
-            gc.threshold(threshold)
-        self._take_scraps()
+            self._room.take_back()
+            self.took_ms = time.ticks_diff(time.ticks_ms(), self._began)
+            self.step_ms = max(self.step_ms, self.took_ms * 9 // 8)
+        if count:
+            self._wire.readinto = self._socket.readinto
         return count
-
-    def _free_scraps(self) -> None:
-        for index in range(_MOST_PIECES):
-            if self._scraps[index]:
-                self._scraps[index].clear()
-                self._scraps[index] = None
-
-    def _take_scraps(self) -> None:
-        # Only on rp2 does mbedTLS allocate from Python's heap.
-        left = size = HANDSHAKE_BYTES if sys.platform == "rp2" else 0
-        index = 0
-        while size >= _LEAST_BYTES and index < _MOST_PIECES:
-            try:
-                self._scraps[index] = [None] * (size // 4)
-                index, left = index + 1, left - size
-                size = min(size, left)
-            except MemoryError:
-                size = size * 3 // 4

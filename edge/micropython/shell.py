@@ -11,6 +11,7 @@ A link is made before the agent, from the device's settings, and has:
     close(tick_ms)
 
 One that keeps heap for TLS says how much in `held_bytes`. One with a radio has `is_connected`.
+Each is given the outputs' `guard`, or None, to ask before a call in which no timer can run.
 """
 
 import gc
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _TROUBLED_WAIT_MS = 20
+_HELD_UP_MS = 100  # as by a handshake or a look-up
 _MEASURE_MS = 60_000
 _FLASH_RETRY_MS = 10_000
 
@@ -75,15 +77,17 @@ class Shell:
         self._free: Any = None, 0
         settings.free_bytes = self._free_bytes
         self._poller = select.poll()
-        drivers = {}
+        drivers, timers = {}, 0
         shared: dict[Any, Any] = {}
         for name, options in config.pop("streams").items():
             options["now_us"], options["shared"] = self._now_us, shared
             options["block_samples"], options["poller"] = settings.block_samples, self._poller
             module = "wellhead.edge.micropython.drivers." + options["driver"]
             driver = drivers[name] = __import__(module, None, None, ["*"]).make(options)
+            timers += "timer" in options
             driver.units = dict(driver.units)
             driver.units.update(options.pop("units"))
+        self._counting = [driver for driver in drivers.values() if hasattr(driver, "held_up")]
         self._flash = Flash(config["flash"])
         self._flash_retry_ms = 0
         saved = self._flash.load()
@@ -96,6 +100,12 @@ class Shell:
         self.agent = Agent(settings, drivers, boot, unix_us(), saved, outputs)
         self.agent.count("damaged_files", self._flash.damaged)
         self.news = News(self.agent, link.name, _tell)
+        self._guard: Any = None
+        if outputs:
+            from wellhead.edge.micropython.guard import Guard
+
+            self._guard = Guard(self.agent, outputs, timers)
+        link.guard = self._guard
         link.attach(self.agent, self.news, self._poller)
 
     def _free_bytes(self) -> int:
@@ -120,6 +130,9 @@ class Shell:
             self._poller.register(tether, select.POLLIN)
         # DMA outlives a soft reset, and would write into the next program's heap.
         wait_ms, to_stop = 0, list(agent.sampler.drivers.values()) + [agent]
+        guard = self._guard
+        if guard:
+            to_stop.append(guard)
         try:
             while True:
                 try:
@@ -129,8 +142,13 @@ class Shell:
                     if tether and any(event[0] is tether for event in events):
                         break
                     wait_ms = _TROUBLED_WAIT_MS
-                    link.serve(now_ms())
+                    began_ms = now_ms()
+                    if guard:
+                        guard.begin_turn(began_ms)
+                    link.serve(began_ms)
                     tick_ms = now_ms()
+                    if tick_ms - began_ms > _HELD_UP_MS:
+                        self._tell_held_up(began_ms, False)
                     agent.poll(tick_ms, link.unsent_bytes)
                     changes = agent.changes()
                     if changes and tick_ms >= self._flash_retry_ms:
@@ -145,6 +163,8 @@ class Shell:
                         gc.collect()
                     wait_ms = min(agent.wait_ms(), link.wait_ms(tick_ms))
                     wait_ms = max(0, wait_ms - (now_ms() - agent.clock.tick_ms))
+                    if guard:
+                        wait_ms = guard.end_turn(tick_ms, wait_ms)
                     if feed:  # last, so that a loop whose every turn fails restarts the board
                         feed()
                 except MemoryError:
@@ -161,7 +181,7 @@ class Shell:
             ):  # samples or results may have been half way from one place to the next
                 agent.framer.lose("restart", agent.framer.from_us, self._now_us())
         finally:
-            while to_stop:  # the agent first, which makes the outputs safe
+            while to_stop:  # the agent before the drivers, as it makes the outputs safe
                 try:
                     to_stop[-1].stop()
                 except KeyboardInterrupt:  # tools send Ctrl-C more than once
@@ -174,6 +194,7 @@ class Shell:
         link.close(now_ms())
 
     def _save(self, changes: "dict[str, list[bytes] | None]", tick_ms: int) -> None:
+        began_ms = self._ticks.now_ms()
         try:
             self._flash.commit(changes)
             self.agent.committed()
@@ -181,6 +202,12 @@ class Shell:
             self._flash_retry_ms = tick_ms + _FLASH_RETRY_MS
             self.agent.count("disk_errors")
             self.news.say("disk", f"cannot write to flash: {error}")
+        finally:
+            self._tell_held_up(began_ms, True)
+
+    def _tell_held_up(self, since_ms: int, wrote_flash: bool) -> None:
+        for driver in self._counting:
+            driver.held_up(self._ticks.now_ms() - since_ms, wrote_flash)
 
 
 def main(path: str, tethered: bool = False) -> None:

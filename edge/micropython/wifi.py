@@ -17,7 +17,8 @@ _NTP_RETRY_MS = 60_000
 
 
 class WiFi:
-    say: "Callable[[str, str], None]"  # the link sets it, once there is an agent
+    say: "Callable[[str, str], None]"  # the link sets these, once there is an agent
+    before_look_up: "Callable[[str], None]"
 
     def __init__(self, config: "dict[str, Any]") -> None:
         # A board wakes in 2000 or 2021, when no certificate was valid yet.
@@ -53,6 +54,7 @@ class WiFi:
         try:
             import ntptime
 
+            self.before_look_up(self._ntp)
             ntptime.host = self._ntp
             ntptime.settime()
             self._ntp = None

@@ -232,6 +232,19 @@ def test_pulses_are_counted(site):
     assert max(column(site, "r")) == pytest.approx(500, abs=30)
 
 
+def test_pulses_that_a_write_to_flash_hides_are_a_gap(site):
+    pico = start(site, "r = meter |> store")
+    push(site, "r = meter |> store\nq = door |> store")
+    assert overruns(site) == []  # no edge came meanwhile
+    since_ms, erases = site.now_ms, pico.counts.erases
+    pico.drive_later(12, [(n * 2, 1 - n % 2) for n in range(2000)])
+    push(site, "r = meter |> store\nq = beam |> store")
+    site.run(since_ms + 5500 - site.now_ms)
+    missed = 1000 - column(site, "r", "total")[-1]
+    assert pico.counts.erases > erases and missed > 0
+    assert 4 * missed <= sum(gap.to_t - gap.from_t for gap in overruns(site)) / 1000 < 1000
+
+
 def duty(site, pico, pin):
     site.run(100)
     (rose, _), (fell, _), (again, _) = pico.outputs[pin][-3 - (pico.level(pin) == 0) :][:3]

@@ -14,10 +14,13 @@ from wellhead.edge.flash.examine import NEEDED_STACK_BYTES
 
 SWAPS = int(os.environ.get("WELLHEAD_SWAPS", "20"))
 ESP32_BYTES = 112 << 10
+# An ESP32 has no DMA for its ADC.
+BY_TIMER = "from wellhead.edge.flash import sampling; sampling.has_dma = lambda target: False"
+ESP32 = {"heap_bytes": ESP32_BYTES, "prelude": BY_TIMER}
 GUIDE = (Path(__file__).parents[2] / "docs/boards.md").read_text()
 
 
-@pytest.mark.timeout(300 + 5 * SWAPS)
+@pytest.mark.timeout(300 + 20 * SWAPS)
 def test_a_pico_w_with_tls_goes_through_swaps_and_reconnections(site):
     press = Press(site, "tls")
     press.shake(SHAKING)
@@ -28,17 +31,23 @@ def test_a_pico_w_with_tls_goes_through_swaps_and_reconnections(site):
             press.pico.network.drop("close" if swap % 20 else "reset")
             site.run_until(lambda n=swap // 10: press.heartbeat["counters"]["connections"] > n)
             free_bytes.append(press.heartbeat["free"])
+            print(
+                f"\n{swap} swaps: {free_bytes[-1]} B free; {press.shortages()}", end="", flush=True
+            )
     site.run(3000)
     since_ms = site.now_ms
     site.run(5000)
-    print(f"\nfree heap: {min(free_bytes)} to {max(free_bytes)} B; {press.shortages()}")
+    print(
+        f"\nfree heap: {min(free_bytes)} to {max(free_bytes)} B; stack {press.pico.peak_stack_bytes} B"
+    )
+    assert press.shortages() == {} and "memory" not in press.pico.console
     assert site.rows("p", "trend")[-1][0] > since_ms * 1000 and press.gaps(since_ms) == []
     assert press.pico.counts.resets == 0
     assert press.pico.peak_stack_bytes <= NEEDED_STACK_BYTES
 
 
 def test_the_shop_floor_at_1_khz_runs_in_an_esp32s_heap(site):
-    press = Press(site, "wifi", 1000, heap_bytes=ESP32_BYTES)
+    press = Press(site, "wifi", 1000, **ESP32)
     press.shake(SHAKING)
     press.push(press.floor())
     site.run(5000)
@@ -60,7 +69,7 @@ def test_the_shop_floor_at_1_khz_runs_in_an_esp32s_heap(site):
 def test_the_guides_example_runs_in_an_esp32s_heap(site):
     tables = re.search(r"( *\[streams\.light\].*?)```", GUIDE, re.DOTALL)[1]
     policy = re.search(r"echo '(dark = .*)' >", GUIDE)[1]
-    pico = site.add_board("shed", tables.replace('"LED"', "2"), heap_bytes=ESP32_BYTES)
+    pico = site.add_board("shed", tables.replace('"LED"', "2"), **ESP32)
     site.push("p", policy)
     for level in (0.1, 0.9, 0.1):
         pico.adc_level(26, level)

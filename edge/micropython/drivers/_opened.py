@@ -10,7 +10,13 @@ if TYPE_CHECKING:
 class Opened(Output):
     def __init__(self, options: "dict[str, Any]") -> None:
         self.options = options
-        self._set: Any = None
+        self.put: Any = None  # sets the hardware's level
+        self.safe_level = self.level(options["safe"])
+        self.is_away = False  # from that level, and not in the middle of a write
+        # The guard's: its next deadline, the last that it missed, and when it was last held safe.
+        self.deadline_ms: int | None = None
+        self.missed_ms = 0
+        self.held_ms: int | None = None
         try:
             self.write(options["safe"])
         except Exception as error:
@@ -24,7 +30,10 @@ class Opened(Output):
         return value
 
     def write(self, value: "Any") -> None:
-        if self._set:
-            self._set(self.level(value))
+        level = self.level(value) if self.held_ms is None else self.safe_level
+        self.is_away = False
+        if self.put:
+            self.put(level)
         else:
-            self._set, self.fault = self.open(self.level(value)), None
+            self.put, self.fault = self.open(level), None
+        self.is_away = level != self.safe_level

@@ -1,5 +1,6 @@
 """`pulses`: counts a pin's edges. `value` is those since the last sample, and `total` all."""
 
+import sys
 import time
 
 from machine import Pin
@@ -43,6 +44,18 @@ class Pulses(Polled):
         if not 0 <= time.ticks_diff(now, self._last) < self._lockout_ms:
             self._last = now
             self._edges = self._edges + 1 & _WRAP
+
+    def held_up(self, length_ms: int, wrote_flash: bool) -> None:
+        """The firmware has been busy until now. Edges that it may have dropped become a gap.
+
+        An rp2 is deaf only while it writes to flash, and even then remembers that an edge came.
+        Other ports queue eight calls of any kind, and keep no trace of the rest.
+        """
+        saw_edge = 0 <= time.ticks_diff(time.ticks_ms(), self._last) <= length_ms + 1
+        if self._pin and (wrote_flash and saw_edge or sys.platform != "rp2"):
+            now_us = self.now_us()
+            self.lost = self.lost[0] if self.lost else now_us - 1000 * (length_ms + 1), now_us
+            self.counters["overruns"] = self.counters.get("overruns", 0) + 1
 
     def measure(self) -> "dict[str, Any]":
         edges = self._edges

@@ -93,6 +93,7 @@ def settings(folder, tables):
         (ESP32, adc(32, 10_000), "rate = 10000: this board takes each sample in Python, which "),
         (ESP32, adc(32, 1000) + adc(33, 1000) + adc(34), "2000 Hz for all streams together"),
         (C3, adc(0) + adc(1) + adc(2), "has timers for 2 streams"),
+        (C3, adc(0) + adc(1) + lamp(2), "1 stream of 20 Hz or more, beside the one that guards"),
         (PICO_W, adc(26, 20_000) + adc(27, 1) + adc(28, 1), "holds at most 13653 Hz"),
         (PICO_W, adc(26, 10_000) + adc(27, 333), "Use rates that divide 10000"),
     ],

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 MAX_DEPTH = 64
 _PIECE_BYTES = 160
+_FORMATS = ">B", ">H", ">I", ">Q"  # making a text would search all the names that a board knows
 
 
 def dumps(value: "Any") -> bytes:
@@ -31,12 +32,15 @@ def dump_pieces(value: "Any") -> "list[bytes]":
             if kind is str:
                 data = value.encode()
                 major, number = 0x60, len(data)
+            elif kind is int and value >= 0:
+                major, number = 0, value
             elif kind is int:
-                major, number = (0x20, -1 - value) if value < 0 else (0, value)
+                major, number = 0x20, -1 - value
             elif kind is dict:
                 major, number, inner = 0xA0, len(value), []
-                for pair in value.items():
-                    inner.extend(pair)
+                for key in value:
+                    inner.append(key)
+                    inner.append(value[key])
             elif kind is list or kind is tuple:
                 major, number, inner = 0x80, len(value), value
             elif value is None or kind is bool:
@@ -52,9 +56,9 @@ def dump_pieces(value: "Any") -> "list[bytes]":
                 out.extend(pack(">BB", major | 24, number))
             elif number < 0x10000:
                 out.extend(pack(">BH", major | 25, number))
-            elif not number >> 32:
+            elif number <= 0xFFFFFFFF:
                 out.extend(pack(">BI", major | 26, number))
-            elif not number >> 64:
+            elif number <= 0xFFFFFFFFFFFFFFFF:
                 out.extend(pack(">BQ", major | 27, number))
             else:
                 raise ValueError("an integer is wider than 64 bits")
@@ -102,7 +106,7 @@ def loads(data: "bytes | memoryview") -> "Any":
         if at > end:
             raise ValueError("data is cut short")
         if number >= 24 and major < 7:
-            number = struct.unpack_from(">" + "BHIQ"[number - 24], data, start)[0]
+            number = struct.unpack_from(_FORMATS[number - 24], data, start)[0]
         value: Any
         if major < 2:
             value = -1 - number if major else number

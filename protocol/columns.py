@@ -1,6 +1,7 @@
 """Packing results into columns, without loss. docs/wire.md has the layout."""
 
 import struct
+from array import array
 
 from wellhead.protocol.platform import NARROW, ON_BOARD
 
@@ -12,6 +13,7 @@ SAME, INTEGERS, STEPS, DECIMALS, FLOATS, CHOICES, MIXED, PLAIN = range(8)
 BY_CLOCK, NEW_STEP, SAME_STEP = range(3)
 MAX_RESULTS = 65_536
 MAX_DIGITS = 9
+_CODES = "B", "H", "I", "Q"
 
 
 class Writer:
@@ -73,7 +75,8 @@ class Writer:
             columns = []
             for index in range(width):
                 cells = values[index::width]
-                columns.append((_mixed if len(set(map(type, cells))) > 1 else _column)(cells))
+                is_mixed = len(cells) > 1 and len(set(map(type, cells))) > 1
+                columns.append(_mixed(cells) if is_mixed else _column(cells))
             groups[code // 3] = [channel, base, _integers(offsets), _integers(lags), names, columns]
         packed = [self.count, _integers(self._order), groups] if self.count else []
         self.clear()
@@ -143,10 +146,12 @@ def _offsets(values: "list[int]", low: int, width: int) -> "list[Any]":
         return [SAME, low]
     if low:
         values = [value - low for value in values]
-    return [INTEGERS, low, _pack(" BH I   Q"[width], values)]
+    return [INTEGERS, low, _pack(_CODES[width // 2 - width // 8], values)]
 
 
 def _pack(code: str, values: "Any") -> bytes:
+    if ON_BOARD:  # all are little-endian, and making a text would search all the names they know
+        return bytes(array(code, values))
     return struct.pack(f"<{len(values)}{code}", *values)
 
 

@@ -45,6 +45,11 @@ _DRIVER_START_MS = 3
 _SHORTEST_WAIT_MS, _LONGEST_WAIT_MS = 5, 1000
 _LINGER_MS = 40  # with a frame's 200, results still leave within 250
 _STALE_US = 2_000_000
+_NO_MESSAGES: "list[Any]" = []
+
+
+def _earlier(a: "Any", b: "Any") -> "Any":
+    return a if b is None or (a is not None and a <= b) else b
 
 
 class Agent:
@@ -78,6 +83,7 @@ class Agent:
         self.keeper = Keeper(self)
         self.plans = Plans(self)
         self.policies = self.plans.policies
+        self.each_policy = self.policies.values()  # made once, as a board allocates a view
         self.framer = Framer(self.policies, self.outbox, settings, wall_us, self.count)
         shortcut = None
         if not settings.board:
@@ -224,10 +230,9 @@ class Agent:
         self.clock.run_to(tick_ms)
         self.publisher.unsent_bytes = unsent_bytes
         framer, inbox = self.framer, self.inbox
-        for policy in self.policies.values():
-            for lease in list(policy.leases.values()) if policy.leases else ():
-                if tick_ms >= lease[1]:
-                    self.end_leases(tick_ms)
+        for policy in self.each_policy:
+            if policy.leases and tick_ms >= policy.first_end_ms:
+                self.end_leases(tick_ms)
             if policy.waiting or policy.slow:
                 self.plans.try_again(policy)
         if tick_ms >= self._rules_ms or self.has_news or inbox.has_orders or self.flush_us:
@@ -264,8 +269,10 @@ class Agent:
             due_us = sampler.due_us() if clock.now_us - sampler.progress_us > _STALE_US else None
             behind = due_us is not None and clock.now_us - due_us > _STALE_US
             self.publisher.obstacle = "publish_stale" if behind else None
-        sampler.run_to(clock.now_us)
-        for policy in self.policies.values():
+        # The rules that an order ends get every sample up to now.
+        if self.inbox.has_orders or not sampler.run_blocks_to(clock.now_us):
+            sampler.run_to(clock.now_us)
+        for policy in self.each_policy:
             policy.call("advance", sampler.progress_us)
             if policy.lost:
                 self.framer.tell_drops(policy, sampler.progress_us)
@@ -280,13 +287,15 @@ class Agent:
             return 0
         # Once a frame is open, samples need only be read before it is cut.
         linger_ms = _LINGER_MS if self._frame_due_ms is None else self.settings.frame_ms
-        times = [self.sampler.wake_us(linger_ms * 1000), self.publisher.due_us(), self.flush_us]
-        for policy in self.policies.values():
-            times.append(policy.call("due"))
+        due_us = _earlier(self.sampler.wake_us(linger_ms * 1000), self.publisher.due_us())
+        for policy in self.each_policy:
+            if policy.engine:
+                due_us = _earlier(due_us, policy.engine.due())
+        if self.flush_us is not None:
+            due_us = _earlier(due_us, self.flush_us)
         wait_ms = _LONGEST_WAIT_MS if self.policies else self.settings.heartbeat_ms
-        for t in times:
-            if t is not None:
-                wait_ms = min(wait_ms, -((now_us - t) // 1000))
+        if due_us is not None:
+            wait_ms = min(wait_ms, -((now_us - due_us) // 1000))
         return max(_SHORTEST_WAIT_MS, wait_ms)
 
     def _cut_if_due(self) -> None:
@@ -336,18 +345,20 @@ class Agent:
     def messages(self) -> "list[tuple[str, Payload]]":
         """What to publish now, and on which topics."""
         if not self._online:
-            return []
-        ours, self.inbox.answers = self.inbox.answers, []
+            return _NO_MESSAGES
         tick_ms = self.clock.tick_ms
+        ours: list[Any] = self.inbox.answers
         if tick_ms >= self._heartbeat_due_ms() and tick_ms >= self.keeper.saved_ms:
             self._beat_ms, self.has_news = tick_ms, False
             ours.append(self.heartbeat())
         if self.answered and self.outbox.frames:
             ours += self.outbox.to_send(tick_ms)
-        sealed = []
-        for message in ours:
-            sealed.append((self.up_topic, Payload(self._seal(message))))
-        return sealed + self.publisher.take()
+        if not ours:
+            return self.publisher.take() if self.publisher.ready else _NO_MESSAGES
+        self.inbox.answers = []
+        for index in range(len(ours)):
+            ours[index] = self.up_topic, Payload(self._seal(ours[index]))
+        return ours + self.publisher.take() if self.publisher.ready else ours
 
     def _seal(self, message: "dict[str, Any]") -> "list[bytes]":
         message["boot"], message["tick"] = self.boot, self.clock.tick_ms
@@ -359,10 +370,9 @@ class Agent:
         every_ms = self.settings.heartbeat_ms
         if not self.answered:
             every_ms = min(every_ms, _UNANSWERED_MS)
-        for policy in self.policies.values():
+        for policy in self.each_policy:
             if policy.leases:
-                for _, _, length_ms in policy.leases.values():
-                    every_ms = min(every_ms, max(length_ms // 4, _HEARTBEAT_SPACING_MS))
+                every_ms = min(every_ms, max(policy.shortest_ms // 4, _HEARTBEAT_SPACING_MS))
         return self._beat_ms + every_ms
 
     def heartbeat(self) -> "dict[str, Any]":
@@ -416,15 +426,14 @@ class Agent:
         due_ms = self._rules_ms or tick_ms + self._rules_wait_ms()
         if due_ms <= tick_ms or self.inbox.waiting:
             return 0
-        ticks = [self._frame_due_ms]
+        if self._frame_due_ms is not None:
+            due_ms = min(due_ms, self._frame_due_ms)
         if self.actuators:
-            ticks += self.actuators.due_ms()
+            for other_ms in self.actuators.due_ms():
+                due_ms = _earlier(due_ms, other_ms)
         if self._online:
-            ticks += self._heartbeat_due_ms(), self.outbox.resend_ms
-        for policy in self.policies.values():
+            due_ms = min(due_ms, self._heartbeat_due_ms(), self.outbox.resend_ms or due_ms)
+        for policy in self.each_policy:
             if policy.leases:
-                ticks += [lease[1] for lease in policy.leases.values()]
-        for tick in ticks:
-            if tick is not None and tick < due_ms:
-                due_ms = tick
+                due_ms = min(due_ms, policy.first_end_ms)
         return max(_SHORTEST_WAIT_MS, due_ms - tick_ms)

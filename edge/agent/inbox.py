@@ -37,7 +37,9 @@ class Inbox:
         signature = bytes(payload[-8:])
         if signature in self._signatures:
             raise Refused("replayed", "it has been seen before")
-        self._signatures = self._signatures[1 - _REMEMBERED :] + [signature]
+        self._signatures.append(signature)
+        if len(self._signatures) > _REMEMBERED:
+            self._signatures.pop(0)
         return message
 
     def put_aside(self, message: "dict[str, Any]") -> None:
@@ -46,7 +48,12 @@ class Inbox:
         if len(self.waiting) >= _MOST_WAITING or plans >= _MOST_WAITING_PLANS:
             raise Refused("overload", "too many messages at once")  # it will be sent again
         self.waiting.append(message)
-        if message["type"] != "ack" and message["type"] != "clock":
+        kind = message["type"]
+        if kind == "leases":  # most only renew those that are held
+            policy = self._agent.policies.get(message["policy"])
+            if policy and policy.activations() == message["leases"]:
+                return
+        if kind != "ack" and kind != "clock":
             self.has_orders = True
 
     def obey(self, message: "dict[str, Any]") -> None:
@@ -111,11 +118,12 @@ class Inbox:
             raise Refused("malformed", "an activation is not a number")
         if policy is None:
             return
-        before = policy.status()["leases"]
+        before = policy.activations()
         now_ms = agent.clock.tick_ms
         if not policy.lease(agent.settings.device, wanted, message["tick"], message["now"], now_ms):
             raise Refused("superseded", "later leases have been seen")
-        held = policy.status()["leases"]
+        held = policy.activations()
+        self.has_orders = self.has_orders or held != before
         # A lease that had run out on arrival needs a newer tick to run from.
         if held != before or (held != wanted and now_ms - message["tick"] > 100):
             agent.has_news = True

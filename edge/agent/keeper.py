@@ -53,7 +53,7 @@ class Keeper:
 
     def save_states(self) -> None:
         """Add what has changed in each state: on a board, only in those of alarms."""
-        for policy in self._agent.policies.values():
+        for policy in self._agent.each_policy:
             if 0 < policy.save_ms <= self._agent.clock.tick_ms and policy.order:
                 policy.save_ms += _RETRY_MS  # should it find no heap
                 self._agent.pack_heap()  # among garbage, its pieces would leave a file no room

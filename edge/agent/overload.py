@@ -4,8 +4,6 @@ It is made when samples have cost more processor time than they span, and times 
 the device has caught up. Time that the processor gave to other programs is not counted.
 """
 
-from heapq import heappop
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -32,33 +30,28 @@ class Overload:
         self._limit_us = _BOARD_US if settings.board else _HOST_US
         self._costs: dict[tuple[Policy, str], int] = {}
         self._strikes = 0
-        self._mark_ms = 0
+        self._mark_ms = self._action_ms = 0
         for policy, engine in self._engines.items():
-            engine.drain = self._timed(policy, engine)
+            engine.on_action = self._timer(policy, engine)
             kinds = [output["kind"] for output in engine.plan["outputs"]]
             if "actuate" in kinds and not settings.board:
                 self._limit_us = _DRIVING_US
 
-    def _timed(self, policy: "Policy", engine: "Any") -> "Any":
-        """`Engine.drain`, which also notes what each rule takes."""
+    def _timer(self, policy: "Policy", engine: "Any") -> "Any":
+        """The engine's `on_action`, which notes what each rule takes."""
         rules = [(p.position, p.rule) for p in engine.program.pieces]
         rules += [(s.position, p.rule) for p in engine.program.pieces for s in p.stages]
 
-        def drain(until: int = 0x3FFFFFFF) -> None:
-            agenda = engine.agenda
-            while agenda and agenda[0][0] <= until:
-                position, _, action, a, b, engine.lane = heappop(agenda)
-                began_ms = self._busy_ms()
-                action(a, b)
-                cost_ms = self._busy_ms() - began_ms
-                if cost_ms:
-                    position = max(position, -1 - position)
-                    rule = max([pair for pair in rules if pair[0] <= position] or rules)[1]
-                    self._costs[policy, rule] = self._costs.get((policy, rule), 0) + cost_ms
-                    self._mark_ms += cost_ms
-            engine.lane = engine.home
+        def note(position: "int | None") -> None:
+            began_ms, self._action_ms = self._action_ms, self._busy_ms()
+            cost_ms = self._action_ms - began_ms
+            if cost_ms and position is not None:
+                position = max(position, -1 - position)
+                rule = max([pair for pair in rules if pair[0] <= position] or rules)[1]
+                self._costs[policy, rule] = self._costs.get((policy, rule), 0) + cost_ms
+                self._mark_ms += cost_ms
 
-        return drain
+        return note
 
     def begin(self) -> None:
         self._mark_ms = self._busy_ms()
@@ -80,7 +73,7 @@ class Overload:
         if debt_us and (debt_us < self._limit_us or self._strikes < _STRIKES or not self._costs):
             return False
         for engine in self._engines.values():
-            del engine.drain
+            engine.on_action = None
         if debt_us:
             self._pause(*max(self._costs, key=lambda key: self._costs[key]))
         return True

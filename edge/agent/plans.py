@@ -205,6 +205,7 @@ class Plans:
 
     def _put_away(self, policy: Policy) -> "list[bytes]":
         """A board has no room for two plans. Of the old one it keeps the state, and its bytes."""
+        policy.engine.settle()
         packed = cbor.dump_pieces(policy.order)
         old, policy.engine, policy.order = policy.engine, None, None
         policy.demands()  # which lets go of what it knew of it

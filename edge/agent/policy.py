@@ -50,8 +50,9 @@ class Policy:
         self.alarms: Any = None  # their state as a board last saved it, to start again with
         self.memory_bytes = 0
         self.leases: dict[str, Any] = {}  # gate id: (activation, the tick of its end, its length)
+        self.first_end_ms = self.shortest_ms = 0  # among those
         self._lease_stamp = (0, 0)
-        self._demands: Any = (None, None)
+        self._demands: Any = None
 
     def call(self, method: str, *arguments: "Any") -> "Any":
         """Call the engine. Whatever goes wrong in there stops this policy and no other."""
@@ -66,17 +67,21 @@ class Policy:
 
     def fail(self, error: Exception) -> None:
         self.engine = self.journal = None
-        self._demands = self._digests = None, None
+        self._demands, self._digests = None, (None, None)
         self.leases = {}
         self.failed = explained(error)
         self._on_failure(self, error)
 
     def demands(self) -> "dict[str, Any]":
         """For each stream that is read now: the rates of its rules, and the fields they need."""
+        engine, known = self.engine, self._demands
+        program, switches = engine and engine.program, engine and engine.switches
+        if known and known[0] is program and known[1] == switches and known[2] == self.values_print:
+            return known[3]  # type: ignore[no-any-return]
+        return self._find_demands(program, switches)
+
+    def _find_demands(self, program: "Any", switches: "Any") -> "dict[str, Any]":
         engine = self.engine
-        version = engine and engine.program, engine and engine.switches, self.values_print
-        if version == self._demands[0]:
-            return self._demands[1]  # type: ignore[no-any-return]
         demands = {}
         for stream, needs in engine.plan["streams"].items() if engine else ():
             pieces = [piece.spec for piece in engine.running(stream)]
@@ -86,7 +91,7 @@ class Policy:
                     None if None in rates else [engine.program.amount(rate) for rate in rates],
                     None if needs.get("whole", True) else list(needs["fields"]),
                 )
-        self._demands = version, demands
+        self._demands = program, switches, self.values_print, demands
         self._digests = None, None
         return demands
 
@@ -121,6 +126,20 @@ class Policy:
             longest_ms = min(longest_ms, wait_ms)
         return longest_ms
 
+    def grids(self, stream: str) -> "list[Any]":
+        """For each rule that reads the stream: the length and the offset of the periods within
+        which its samples give nothing. None for one that may give a result at any sample.
+        """
+        grids: list[Any] = []
+        for piece in self.engine.running(stream):
+            kernel = piece.shortcuts["kernel"]
+            if "channel" in kernel.spec:
+                grids.append((self.engine.plan["outputs"][kernel.spec["channel"]]["every_us"], 0))
+            else:
+                window = kernel.window
+                grids.append((window.size, window.offset) if kernel.form == "period" else None)
+        return grids
+
     def _lent_gates(self) -> "list[Any]":
         gates = self.engine.plan["gates"] if self.engine else ()
         return [(number, gate) for number, gate in enumerate(gates) if gate["lent"]]
@@ -138,7 +157,13 @@ class Policy:
                 self.call("lend", number, device, activation)
             elif self.leases.pop(gate["id"], None):
                 self.call("recall", number, device)
+        self._note_leases()
         return True
+
+    def _note_leases(self) -> None:
+        if self.leases:
+            self.first_end_ms = min([lease[1] for lease in self.leases.values()])
+            self.shortest_ms = min([lease[2] for lease in self.leases.values()])
 
     def expire(self, device: str, now_ms: int) -> int:
         """End the leases that have run out, and say how many."""
@@ -149,14 +174,18 @@ class Policy:
                 del self.leases[gate["id"]]
                 self.call("recall", number, device)
                 ended += 1
+        self._note_leases()
         return ended
+
+    def activations(self) -> "dict[str, int]":
+        return {gate: lease[0] for gate, lease in self.leases.items()}
 
     def status(self) -> "dict[str, Any]":
         status = {
             "digest": self.digest,
             "generation": self.generation,
             "revision": self.revision,
-            "leases": {gate: lease[0] for gate, lease in self.leases.items()},
+            "leases": self.activations(),
             "counters": self.engine.counters if self.engine else {},
         }
         if self.refused:

@@ -93,7 +93,7 @@ class Publisher:
         self.holding: set[_Output] = set()
         self.packers: set[Any] = set()  # those with a block open
         self._arrays: dict[Any, tuple[int, Payload]] = {}  # by output and topic, with when due
-        self._ready: list[tuple[str, Payload]] = []
+        self.ready: list[tuple[str, Payload]] = []
         self._open_bytes = 0
         self._ready_bytes = 0
         self.unsent_bytes = 0  # with the shell, waiting for the socket
@@ -131,7 +131,7 @@ class Publisher:
         self.finish(key[1], payload)
 
     def finish(self, topic: str, payload: Payload) -> None:
-        self._ready.append((topic, payload))
+        self.ready.append((topic, payload))
         self._ready_bytes += payload.held
 
     def advance(self, t: "int | None") -> None:
@@ -160,5 +160,5 @@ class Publisher:
         self.count(self.obstacle, sum(payload.rows or 1 for _, payload in self.take()))
 
     def take(self) -> "list[tuple[str, Payload]]":
-        ready, self._ready, self._ready_bytes = self._ready, [], 0
+        ready, self.ready, self._ready_bytes = self.ready, [], 0
         return ready

@@ -32,9 +32,19 @@ class _Stream:
         self.started: Any = None  # what it was last started with, if it runs
         self.failed_us: int | None = None
         self.patience_ms = 0  # how long its samples wait, to make a long block
+        self.grid: Any = None  # the length and offset of periods within which they give nothing
+        self.edge_us = 0  # when the next of those begins
         self.batch = _FIRST_BATCH  # the most samples that the rules get through in one turn
         self.debt_us = 0  # by how much its rules have taken longer than its samples span
         self.turn = 0  # the last in which it was read
+
+
+def _common_grid(stream: _Stream) -> "Any":
+    grids = [grid for policy in stream.readers for grid in policy.grids(stream.name)]
+    if None in grids:
+        return None
+    size, offset = finest = min(grids)
+    return None if [g for g in grids if g[0] % size or (g[1] - offset) % size] else finest
 
 
 class Sampler:
@@ -48,6 +58,7 @@ class Sampler:
         self._settings = settings
         self.drivers = drivers
         self._streams = {name: _Stream(name, driver, framer) for name, driver in drivers.items()}
+        self._all = list(self._streams.values())
         self.health = {name: stream.health for name, stream in self._streams.items()}
         self._framer = framer
         self._shortcut = shortcut  # may take a block in the engine's place
@@ -55,12 +66,14 @@ class Sampler:
         self._asked: dict[Policy, dict[str, Any]] = {}
         self._unhurried = False
         self._turn = 0
+        self._are_apart = True  # no policy reads two streams
         self.is_patient = False  # every stream that is read waits to make long blocks
         self.overload: Any = None  # while the rules take longer than their samples last
 
     def _gather(self, policies: "dict[str, Policy]") -> None:
         self._asked = {policy: policy.demands() for policy in policies.values()}
         self._unhurried = all(policy.is_unhurried() for policy in self._asked)
+        self._are_apart = all(len(asked) < 2 for asked in self._asked.values())
         for stream in self._streams.values():
             stream.readers, stream.wanted, stream.batch, stream.debt_us = [], None, _FIRST_BATCH, 0
         for policy in policies.values():
@@ -85,13 +98,12 @@ class Sampler:
     def adjust(self, policies: "dict[str, Policy]") -> None:
         """Sample what the running rules ask for now."""
         changed = len(policies) != len(self._asked)
-        for policy in policies.values():
-            changed = changed or policy.demands() is not self._asked.get(policy)
+        for name in policies:
+            changed = changed or policies[name].demands() is not self._asked.get(policies[name])
         if changed:
             self._gather(policies)
-        for stream in self._streams.values():
-            driver = stream.driver
-            if driver.lost:
+        for stream in self._all:
+            if stream.driver.lost:
                 stream.health.overran()
             if changed or stream.failed_us is not None:
                 self._start(stream)
@@ -100,7 +112,7 @@ class Sampler:
         driver, wanted = stream.driver, stream.wanted
         if stream.failed_us is not None and self.progress_us < stream.failed_us + _RETRY_US:
             return
-        stream.failed_us, stream.patience_ms = None, 0
+        stream.failed_us, stream.patience_ms, stream.grid = None, 0, None
         if wanted != stream.started:
             stream.started = wanted
             try:
@@ -114,6 +126,8 @@ class Sampler:
             # Without kernels, a long block would make too many rows in one turn.
             waits = [policy.patience_ms(stream.name, self._unhurried) for policy in stream.readers]
             stream.patience_ms = min(waits + [driver.keeps_ms])
+            if stream.patience_ms and self._are_apart:
+                stream.grid, stream.edge_us = _common_grid(stream), 0
         read = [other for other in self._streams.values() if other.wanted]
         self.is_patient = bool(read) and all(other.patience_ms for other in read)
 
@@ -143,10 +157,12 @@ class Sampler:
         """When to read next. Where nothing is in a hurry, longer blocks cost far less."""
         linger_us = linger_us if self._shortcut and self._unhurried else 0
         wake_us = None
-        for stream in self._streams.values():
+        for stream in self._all:
             due = self._due(stream)
             if due is not None:
                 due += linger_us * stream.driver.buffers + 1000 * stream.patience_ms
+                if stream.grid and self.progress_us < stream.edge_us < due:
+                    due = stream.edge_us
                 wake_us = due if wake_us is None else min(due, wake_us)
         return wake_us
 
@@ -208,13 +224,13 @@ class Sampler:
             from wellhead.edge.agent.overload import Overload
 
             self.overload = Overload(self._settings, self._framer, list(self._asked))
-        elif self.overload and self.overload.weigh(list(self._streams.values()), again):
+        elif self.overload and self.overload.weigh(self._all, again):
             self.overload = None
 
     def _waiting(self, t: int) -> "list[tuple[int, str]]":
         """When each stream that has samples by `t` is due. Every stream's health is judged."""
         waiting = []
-        for stream in self._streams.values():
+        for stream in self._all:
             due = self._due(stream)
             if due is not None and due <= t:
                 waiting.append((due, stream.name))
@@ -222,6 +238,34 @@ class Sampler:
             else:
                 stream.health.judge(t)
         return waiting
+
+    def run_blocks_to(self, t: int) -> bool:
+        """`run_to` at less cost, for streams that wait. False if that has yet to be called.
+
+        Samples of a period that has just begun wait on, so that a window takes one block.
+        """
+        if not (self.is_patient and self._are_apart):
+            return False
+        for stream in self._all:
+            until, due = t, self._due(stream)
+            if stream.grid and t >= stream.edge_us:
+                size = stream.grid[0]
+                edge_us, stream.edge_us = stream.edge_us, stream.edge_us + size
+                if t >= stream.edge_us:
+                    edge_us = t - (t - stream.grid[1]) % size
+                    stream.edge_us = edge_us + size
+                if due is not None and due < edge_us:
+                    until = edge_us - 1
+            if due is None or due > until:
+                stream.health.judge(t)
+                continue
+            stream.health.judge(self.progress_us)
+            self._read(stream, until, _LONGEST_BLOCK)
+            due = self._due(stream)
+            if due is not None and due <= until:
+                return False
+        self.progress_us = max(self.progress_us, t)
+        return True
 
     def run_to(self, t: int) -> None:
         """Feed samples for one turn. The rest wait, so that outputs and the link get theirs."""
@@ -272,6 +316,7 @@ class Sampler:
         self.started_us += delta_us
         for stream in self._streams.values():
             stream.health.shift(delta_us)
+            stream.edge_us = 0
             if stream.failed_us is not None:
                 stream.failed_us += delta_us
             elif stream.started:

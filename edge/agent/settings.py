@@ -27,7 +27,7 @@ class Settings:
         self.flash_ms = 10_000  # between writes of a board's alarm states, after a first few
         self.frame_results = 64 if board else 4000
         self.poll_samples = 50 if board else 20_000
-        self.block_samples = min(heap // 160, 1000)  # in one read of a fast stream
+        self.block_samples = min(heap // 128, 1000)  # in one read of a fast stream
         self.max_policies = 8 if board else 10_000
         self.engine_limits = BOARD_LIMITS if board else HOST_LIMITS
         # A Pi's limits are far above what is usual, so only the sizes that a plan fixes count.

@@ -83,6 +83,8 @@ class Engine:
         self.behind: Any = ()  # devices for which no `while` may start
         self.met: set[str] = set()
         self.agenda: list[Any] = []
+        self.on_action: Any = None  # told when `drain` begins, and each position that it runs
+        self.unsettled: list[Any] = []  # a board's kernels that hold the state of a stage
         self._serial = 0
         self._compile()
         self.furnish(self.home)
@@ -155,9 +157,13 @@ class Engine:
 
     def drain(self, until: int = LAST) -> None:
         agenda = self.agenda
+        if self.on_action:
+            self.on_action(None)
         while agenda and agenda[0][0] <= until:
-            _, _, action, a, b, self.lane = heappop(agenda)
+            position, _, action, a, b, self.lane = heappop(agenda)
             action(a, b)
+            if self.on_action:
+                self.on_action(position)
         self.lane = self.home
 
     def begin_deadlines(self, lane: Lane, t: int) -> None:
@@ -233,8 +239,17 @@ class Engine:
         if not ON_BOARD and len(times) >= _LOOP_EVENTS and not self.program.lowered:
             load("loops", "run_records")(self, stream, times, records)
         else:
+            if self.unsettled:
+                self.settle()
             for t, record in zip(times, records):
                 self.event(stream, t, tidy(record))
+
+    def settle(self, pieces: "list[Piece] | None" = None) -> None:
+        """Has the kernels of these pieces, or all, put back the state that they hold."""
+        for kernel in list(self.unsettled):
+            if pieces is None or kernel.piece in pieces:
+                self.unsettled.remove(kernel)
+                kernel.settle()
 
     def push_block(self, stream: str, block: "Block") -> None:
         if not len(block.samples):
@@ -264,6 +279,7 @@ class Engine:
 
     def recompile(self) -> None:
         """Compiles the plan again and keeps the state. If that fails, the old code goes on."""
+        self.settle()
         before = self.program, self._compiled_for
         try:
             self._compile()
@@ -331,6 +347,8 @@ class Engine:
             self.furnish(lane)
 
     def snapshot(self, durable_only: bool = False, lent: bool = False) -> "Spec":
+        if not durable_only:
+            self.settle()
         saved: Spec = load("saving", "save")(self, self.home, durable_only, lent)
         return saved
 
@@ -339,6 +357,7 @@ class Engine:
         self.take_over()
 
     def inherit(self, old: "Engine") -> None:
+        old.settle()
         self.home.now = self.home.done = old.home.now
         self.home.state, self.home.units = old.home.state, old.home.units
         self.counters.update(old.counters)

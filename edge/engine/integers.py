@@ -8,7 +8,7 @@ writes the code from which those lines are found.
 from array import array
 
 from wellhead.edge.engine.kernels import Kernel, Unfit
-from wellhead.edge.engine.viper import scan
+from wellhead.edge.engine.viper import scan, scan_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class IntegerKernel(Kernel):
         self.runs_alone = self.form in ("chunks", "period") and "probes" not in self.spec
         self.job = array("i", [0] * 14)  # `viper.scan` describes it
         self._shape: Any = None
-        self._fits = False
+        self._fits = self._takes_all = False
         self.lines: list[Any] = []  # (a, b) of each total, for the centred sample
 
     def accepts(self, block: "Block") -> bool:
@@ -87,13 +87,18 @@ class IntegerKernel(Kernel):
             if slope and self.kinds[index : index + 1] == ["squares"]:
                 centre = int(max(0, min(top, -first / slope + 0.5)))
         job[4], job[5], job[6], job[7] = flip, lowest, width, centre
+        has_extremes = "min" in self.kinds or "max" in self.kinds
+        self._takes_all = not (lowest or flip or has_extremes) and width > top and top < 4096
         self.lines = list(zip(slopes, self._at(centre, device)[tests:]))
 
     def _scan(self, block: "Block", start: int, stop: int, step: int, passes: int) -> int:
         job = self.job
         job[0], job[1] = start, stop
         job[2], job[3] = step, min(passes, _MOST)
-        scan(block.samples, job)
+        if self._takes_all:
+            scan_all(block.samples, 0, 0, job)
+        else:
+            scan(block.samples, job)
         return job[8]
 
     def count_to(self, block: "Block", picks: range, passes: int) -> int:
@@ -115,17 +120,18 @@ class IntegerKernel(Kernel):
         return self._scan(block, picks.start, picks.stop, picks.step, _MOST), self._totals()
 
     def _totals(self) -> "list[Any]":
-        n, total, low, high, least, most = self.job[8:14]
-        totals = []
-        for index, (a, b) in enumerate(self.lines):
-            kind = self.kinds[index]
+        job = self.job
+        totals: list[Any] = []
+        n = job[8]
+        for a, b in self.lines:
+            kind = self.kinds[len(totals)]
             if kind == "sum":
-                totals.append(a * total + n * b)
+                totals.append(a * job[9] + n * b)
             elif kind == "squares":
-                squares = a * a * (high * 65536.0 + low) + b * (2 * a * total + n * b)
+                squares = a * a * (job[11] * 65536.0 + job[10]) + b * (2 * job[9] * a + n * b)
                 totals.append(max(0.0, squares))
             elif kind == "min" or kind == "max":
-                totals.append(a * (least if (kind == "min") == (a > 0) else most) + b)
+                totals.append(a * job[12 if (kind == "min") == (a > 0) else 13] + b)
             else:
                 totals.append(n)
         return totals

@@ -119,14 +119,15 @@ class Kernel:
             entry = window.entry(device) or window.admit(device, window.new_entry())
             entry[1] += count
         else:
-            entries = window.opened(*window.spans(t)[0])
+            span = window.spans(t)[0]
+            entries = window.opened(span[0], span[1])
             if device not in entries and len(entries) >= self.engine.limits[0]:
                 window.drop(count)
                 return
             entry = entries[device] = entries.get(device) or window.new_entry()
         first = 2 if self.form == "chunks" else 1
-        for index, total in enumerate(totals):
-            kind, at = self.kinds[index], first + index
+        for index in range(len(totals)):
+            kind, at, total = self.kinds[index], first + index, totals[index]
             if kind == "min" or kind == "max":
                 entry[at] = min(entry[at], total) if kind == "min" else max(entry[at], total)
             elif entry[at] and type(total) is float and len(entry) > first + len(totals):
@@ -176,14 +177,20 @@ def run(engine: "Engine", stream: str, block: Block) -> None:
             if reached > start:
                 start = reached
                 continue
-        due = engine.due()
-        end = stop if due is None or not fickle else max(start + 1, min(stop, block.index(due)))
-        start = _run_slice(engine, stream, block, start, end, kernels)
+        due = engine.due() if fickle else None
+        end = stop if due is None else max(start + 1, min(stop, block.index(due)))
+        start = _run_slice(engine, stream, block, start, end, kernels, len(running))
     engine.advance(block.time(stop - 1))
 
 
 def _run_slice(
-    engine: "Engine", stream: str, block: Block, start: int, end: int, kernels: "list[Kernel]"
+    engine: "Engine",
+    stream: str,
+    block: Block,
+    start: int,
+    end: int,
+    kernels: "list[Kernel]",
+    running: int,
 ) -> int:
     quiet = []
     for kernel in kernels:
@@ -193,13 +200,17 @@ def _run_slice(
         except Unfit:
             pass
     if end == start:
+        if engine.unsettled:
+            engine.settle()
         engine.event(stream, block.time(start), block.record(start))
         return start + 1
     readers = engine.program.readers
     everyone = readers[stream]
     others = list(everyone)
-    loud = len(engine.running(stream)) > len(quiet)
-    for kernel in sorted(quiet, key=lambda kernel: _is_fickle(kernel.piece)):
+    loud = running > len(quiet)
+    if engine.program.deciders:
+        quiet.sort(key=lambda kernel: _is_fickle(kernel.piece))
+    for kernel in quiet:
         if loud and _is_fickle(kernel.piece):
             continue  # another rule's results could stop and start it within the slice
         try:
@@ -207,12 +218,16 @@ def _run_slice(
             others.remove(kernel.piece)
         except Unfit:
             loud = True
+    if not loud:
+        return end
+    if engine.unsettled:
+        engine.settle(others)
     readers[stream] = others
     try:
         if ON_BOARD:  # as `run_samples` would, with less stack
-            for index in range(start, end) if engine.running(stream) else ():
+            for index in range(start, end):
                 engine.event(stream, block.time(index), block.record(index))
-        elif engine.running(stream):
+        else:
             run_samples(engine, stream, block, start, end)
     finally:
         readers[stream] = everyone

@@ -60,35 +60,71 @@ def scan(samples: object, job: object):  # type: ignore[no-untyped-def]
 
 
 @micropython.viper  # type: ignore[untyped-decorator]  # noqa: F821
-def slide(samples: object, job: object, sums: object):  # type: ignore[no-untyped-def]
-    """Writes the sum of each sample and those just before it.
+def scan_all(data: ptr16, total: int, squares: int, job: ptr32):  # type: ignore[no-untyped-def, valid-type]  # noqa: F821
+    """`scan` in a fifth of the time, for 12-bit samples that all pass. It finds no extremes.
 
-    The job is: first, how many sums, stride, samples in a sum, and sign flip. Items 8 and 9 are
-    the index of the first sum, and its bytes.
+    `total` and `squares` are given as 0: only the first three arguments get registers.
     """
-    data = ptr16(samples)  # noqa: F821
+    left = (job[1] - job[0] + job[2] - 1) // job[2]
+    if left > job[3]:
+        left = job[3]
+    data = ptr16(int(data) + (job[0] << 1))  # noqa: F821
+    step = job[2] << 1
+    centre = job[7]
+    job[0] = job[0] + left * job[2]
+    job[8] = left
+    job[10] = 0
+    job[11] = 0
+    while left > 0:
+        count = left
+        if count > 128:  # whose squares fit in 31 bits
+            count = 128
+        left -= count
+        while count:
+            u = data[0] - centre
+            total += u
+            squares += u * u
+            data = ptr16(int(data) + step)  # noqa: F821
+            count -= 1
+        job[10] = job[10] + (squares & 0xFFFF)
+        job[11] = job[11] + (squares >> 16)
+        squares = 0
+    job[9] = total
+
+
+@micropython.viper  # type: ignore[untyped-decorator]  # noqa: F821
+def slide(samples: object, job: object, sums: object, recent: object):  # type: ignore[no-untyped-def]
+    """Writes the sum of each sample and those just before it, which it keeps in the ring `recent`.
+
+    The job is: first, how many sums, stride, samples in a sum, and sign flip. Items 8 to 11 are
+    the index of the first sum, its bytes (0 writes none), and the ring's oldest place and its sum.
+    """
     asked = ptr32(job)  # noqa: F821
+    data = ptr16(samples)  # noqa: F821
+    ring = ptr16(recent)  # noqa: F821
     i = asked[0]
     stride = asked[2]
+    size = asked[3]
     flip = asked[4]
-    at = asked[8]
-    stop = at + asked[1]
-    wide = asked[9] - 2
-    oldest = i - (asked[3] - 1) * stride
-    total = 0
-    before = oldest
-    while before < i:
-        total += data[before] ^ flip
-        before += stride
-    short = ptr16(sums)  # noqa: F821
-    long = ptr32(sums)  # noqa: F821
-    while at < stop:
-        total += data[i] ^ flip
+    left = asked[1]
+    width = asked[9]
+    wide = width & 4
+    oldest = asked[10]
+    total = asked[11]
+    out = int(ptr16(sums)) + asked[8] * width  # noqa: F821
+    while left:
+        u = data[i] ^ flip
+        total += u - ring[oldest]
+        ring[oldest] = u
         if wide:
-            long[at] = total
-        else:
-            short[at] = total
-        total -= data[oldest] ^ flip
+            ptr32(out)[0] = total  # noqa: F821
+        elif width:
+            ptr16(out)[0] = total  # noqa: F821
+        out += width
         i += stride
-        oldest += stride
-        at += 1
+        left -= 1
+        oldest += 1
+        if oldest == size:
+            oldest = 0
+    asked[10] = oldest
+    asked[11] = total

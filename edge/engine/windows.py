@@ -77,7 +77,8 @@ class Period(Stage):
         """The (start, end) of each window that holds `t`, earliest first."""
         if not self._spans[0] <= t < self._spans[1]:
             if self.tumbles:
-                start = t - (t - self.offset) % self.hop
+                is_next = self._spans[2] and t == self._spans[1]  # spares a board long integers
+                start = t if is_next else t - (t - self.offset) % self.hop
                 until = start + self.hop
                 self._spans = start, until, ((start, until),)
                 return self._spans[2]

@@ -137,7 +137,7 @@ class Shell:
             while True:
                 try:
                     is_asleep = True
-                    events = self._poller.poll(wait_ms)
+                    events = self._poller.ipoll(wait_ms)  # which, unlike `poll`, makes no list
                     is_asleep = False
                     if tether and any(event[0] is tether for event in events):
                         break

@@ -13,10 +13,9 @@ from wellhead.edge.flash.examine import NEEDED_STACK_BYTES
 
 SECONDS = int(os.environ.get("WELLHEAD_SECONDS", "10"))
 # The most of the core that each job may take. docs/performance.md has what they do take.
-# Over TLS the detail takes all of it, and may lose samples, which must be reported.
 CEILINGS = {
-    "usb": {"idle": 0.01, "100 Hz": 0.055, "10 kHz": 0.15, "detail": 0.62},
-    "tls": {"idle": 0.015, "100 Hz": 0.09, "10 kHz": 0.25},
+    "usb": {"idle": 0.01, "100 Hz": 0.05, "10 kHz": 0.12, "detail": 0.43},
+    "tls": {"idle": 0.01, "100 Hz": 0.067, "10 kHz": 0.15, "detail": 0.76},
 }
 
 
@@ -33,8 +32,7 @@ def test_each_job_stays_within_its_share_and_loses_no_sample(site, link):
             run(seconds)
         shares[job] = used.busy
         print(f"\n{link}, {job}: {used.busy:.1%} of the core; {len(press.gaps(since_ms))} gaps")
-        excused = {"overrun"} if (link, job) == ("tls", "detail") else set()
-        assert {gap.reason for gap in press.gaps(since_ms)} <= excused, job
+        assert press.gaps(since_ms) == [], job
 
     measure("idle", 10)
     press.push("m = vibration at 100Hz |> window 1s {n: count(), m: mean(value)} |> store")
@@ -52,9 +50,9 @@ def test_each_job_stays_within_its_share_and_loses_no_sample(site, link):
 
     blocks = site.broker.capture("wellhead/blocks/+")
     measure("detail", 5, press.attend)
-    assert sum(len(block.payload) for block in blocks) > (6 if link == "usb" else 3) * 10_000 * 2
+    assert sum(len(block.payload) for block in blocks) > 6 * 10_000 * 2
     stack_bytes = press.pico.peak_stack_bytes
     print(f"{link}: peak stack {stack_bytes} B; free heap {press.heartbeat['free']} B")
     assert stack_bytes <= NEEDED_STACK_BYTES
-    assert link == "tls" or press.shortages() == {}
+    assert press.shortages() == {}
     assert {job: shares[job] for job, most in CEILINGS[link].items() if shares[job] > most} == {}

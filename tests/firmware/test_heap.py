@@ -31,15 +31,11 @@ def test_a_pico_w_with_tls_goes_through_swaps_and_reconnections(site):
             press.pico.network.drop("close" if swap % 20 else "reset")
             site.run_until(lambda n=swap // 10: press.heartbeat["counters"]["connections"] > n)
             free_bytes.append(press.heartbeat["free"])
-            print(
-                f"\n{swap} swaps: {free_bytes[-1]} B free; {press.shortages()}", end="", flush=True
-            )
     site.run(3000)
     since_ms = site.now_ms
     site.run(5000)
-    print(
-        f"\nfree heap: {min(free_bytes)} to {max(free_bytes)} B; stack {press.pico.peak_stack_bytes} B"
-    )
+    stack_bytes = press.pico.peak_stack_bytes
+    print(f"\nfree heap: {min(free_bytes)} to {max(free_bytes)} B; stack {stack_bytes} B")
     assert press.shortages() == {} and "memory" not in press.pico.console
     assert site.rows("p", "trend")[-1][0] > since_ms * 1000 and press.gaps(since_ms) == []
     assert press.pico.counts.resets == 0

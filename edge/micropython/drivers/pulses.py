@@ -52,7 +52,7 @@ class Pulses(Polled):
         Other ports queue eight calls of any kind, and keep no trace of the rest.
         """
         saw_edge = 0 <= time.ticks_diff(time.ticks_ms(), self._last) <= length_ms + 1
-        if self._pin and (wrote_flash and saw_edge or sys.platform != "rp2"):
+        if self._pin and ((wrote_flash and saw_edge) or sys.platform != "rp2"):
             now_us = self.now_us()
             self.lost = self.lost[0] if self.lost else now_us - 1000 * (length_ms + 1), now_us
             self.counters["overruns"] = self.counters.get("overruns", 0) + 1

@@ -10,7 +10,7 @@ from wellhead.cli.output import fail
 if TYPE_CHECKING:
     import asyncio
 
-    from wellhead.cloud.server.process import Options
+    from wellhead.cloud.server.process import GC_THRESHOLDS, Options
     from wellhead.cloud.storage.folder import DataFolder
 
 
@@ -69,8 +69,7 @@ def serve(
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("wellhead").setLevel(logging.INFO)
-    # Events that wait a few seconds would else make the collector walk all state again and again.
-    gc.set_threshold(50_000, 10, 20)
+    gc.set_threshold(*GC_THRESHOLDS)
     if advertise and not listen:
         fail("--advertise needs --listen")
     allowed = tuple(allow_topic or ()), tuple(allow_host or ())

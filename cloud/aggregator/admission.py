@@ -97,6 +97,8 @@ class Admission:
                 raise RefusedError(f"{policy.tables[table].args[0]}: {error}") from None
         if fields := _announced_fields(trial, list(self._state.devices.values())):
             self._compile(policy.text, policy.name, policy.filename, fields)
+        for table in tables:
+            trial.set_table(table, ())
         self._ownership.check(policy)
         return Admitted(policy, tables)
 

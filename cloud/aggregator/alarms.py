@@ -59,6 +59,8 @@ class AlarmList:
         self.alarms: dict[str, Alarm] = {}
         self.unsure: set[str] = set()  # those whose state may not be the device's
         self.changed: dict[str, None] = {}  # since the last checkpoint
+        # Those that a checkpoint has yet to save. One that changes meanwhile is put here as it was.
+        self.unsaved: dict[str, list[Alarm | None] | None] = {}
         self._rules: dict[str, dict[str, AlarmRule]] = {}
         self._by_device: dict[str, dict[str, Alarm]] = {}
         self._digests: dict[str, dict[tuple[str, str], int]] = {}
@@ -71,15 +73,15 @@ class AlarmList:
 
         A removed policy is followed until no device holds it, since it may be pushed again.
         """
-        self._rules.pop(name, None)
-        self._digests.clear()
+        before = self._rules.pop(name, {})
+        self._digests = {} if before else self._digests
         if policy:
             self._rules[name] = policy.alarms
         rules = self.rules(name)
-        for found, alarm in list(self.alarms.items()):
-            is_kept = alarm.rule in rules and set(rules[alarm.rule].key) == alarm.key.keys()
-            if alarm.policy == name and not is_kept:
-                self._remove(found)
+        gone = {r for r in before if r not in rules or set(rules[r].key) != set(before[r].key)}
+        alarms = self.alarms.items() if gone else ()
+        for found in [k for k, alarm in alarms if alarm.policy == name and alarm.rule in gone]:
+            self._remove(found)
 
     def forget(self, device: str) -> None:
         for found in list(self._by_device.get(device, ())):
@@ -143,12 +145,21 @@ class AlarmList:
                 self.to_change(found).shelved = alarm.shelved | {"until": until_ms}
 
     def to_change(self, found: str) -> Alarm:
-        self.changed[found] = None
+        self._touch(found)
         return self.alarms[found]
 
-    def take_changed(self) -> list[tuple[str, Alarm | None]]:
-        changed, self.changed = self.changed, {}
-        return [(found, copy(self.alarms.get(found))) for found in changed]
+    def begin_saving(self) -> None:
+        self.unsaved, self.changed = dict.fromkeys(reversed(self.changed)), {}
+
+    def take_unsaved(self) -> tuple[str, Alarm | None]:
+        """As it was when saving began."""
+        found, kept = self.unsaved.popitem()
+        return found, kept[0] if kept else self.alarms.get(found)
+
+    def _touch(self, found: str) -> None:
+        if self.unsaved.get(found, ()) is None:
+            self.unsaved[found] = [copy(self.alarms.get(found))]
+        self.changed[found] = None
 
     def _of_rule(self, device: str, policy: str, rule: str) -> dict[str, Alarm]:
         alarms = self._by_device.get(device, {}).items()
@@ -158,16 +169,16 @@ class AlarmList:
         return [alarm.key.get(field) for field in self.rules(alarm.policy)[alarm.rule].key]
 
     def _add(self, found: str, alarm: Alarm) -> Alarm:
+        self._touch(found)
         self.alarms[found] = alarm
-        self.changed[found] = None
         if type(device := alarm.key.get("device")) is str:
             self._by_device.setdefault(device, {})[found] = alarm
             self._digests.pop(device, None)
         return alarm
 
     def _remove(self, found: str) -> Alarm:
+        self._touch(found)
         alarm = self.alarms.pop(found)
-        self.changed[found] = None
         self.unsure.discard(found)
         if type(device := alarm.key.get("device")) is str:
             del self._by_device[device][found]
@@ -188,7 +199,7 @@ class AlarmList:
                 return not active
             alarm = self._add(found, Alarm(policy, name, key))
         self.unsure.discard(found)
-        self.changed[found] = None
+        self._touch(found)
         if type(device := key.get("device")) is str:
             self._digests.pop(device, None)
         if active and not alarm.active:

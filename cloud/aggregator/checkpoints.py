@@ -43,7 +43,6 @@ class Checkpoints:
         self._size_bytes = 0  # of the last one
         self._touched: OrderedDict[str, None] = OrderedDict()  # devices, since the last one began
         self._unsaved: OrderedDict[str, None] = OrderedDict()  # those that this one has yet to save
-        self._alarms: list[tuple[str, Alarm | None]] = []
         self._runtimes: dict[Deployment, Task] = {}
         self._control: Changes = {}  # the last rows written, to tell what has changed
         self._activity: dict[str, Any] = {}  # of each runtime, when it was last saved
@@ -59,7 +58,7 @@ class Checkpoints:
     @property
     def has_work(self) -> bool:
         is_saving = not all(task.is_done for task in self._runtimes.values())
-        return is_saving or bool(self._unsaved or self._alarms)
+        return is_saving or bool(self._unsaved or self._state.alarm_list.unsaved)
 
     def is_due(self, now_ms: int) -> bool:
         if self.is_under_way:
@@ -74,7 +73,7 @@ class Checkpoints:
         state, self._began_ms, self.logged_bytes = self._state, now_ms, 0
         self._position, self._unsaved, self._touched = state.position, self._touched, OrderedDict()
         self._unsaved.update((name, None) for name, each in self.seen.items() if not each.is_saved)
-        self._alarms = state.alarm_list.take_changed()[::-1]
+        state.alarm_list.begin_saving()
         for deployment in state.deployments.values():
             self._save_runtime(deployment)
         for name in self._activity.keys() - state.deployments.keys():
@@ -95,8 +94,9 @@ class Checkpoints:
             deployment.worker.run_aside()
         while self._unsaved and slicer.has_time:
             self._save_device(self._unsaved.popitem(last=False)[0])
-        while self._alarms and slicer.has_time:
-            self._changes.update(_alarm_rows(*self._alarms.pop()))
+        alarm_list = self._state.alarm_list
+        while alarm_list.unsaved and slicer.has_time:
+            self._changes.update(_alarm_rows(*alarm_list.take_unsaved()))
 
     def take(self) -> Checkpoint | None:
         """None until it is whole."""

@@ -21,7 +21,7 @@ from wellhead.cloud.model.errors import (
     UnknownNameError,
 )
 from wellhead.cloud.model.moment import Moment
-from wellhead.cloud.model.posts import plain, read_events
+from wellhead.cloud.model.posts import Posted, plain, read_events
 from wellhead.cloud.runtime import PolicyRuntime
 
 
@@ -127,6 +127,9 @@ class Aggregator(Machine):
         return {"policy": name, "devices": sorted(holders)}
 
     def post(self, stream: str, body: object, now: Moment) -> dict[str, Any]:
+        return self.post_events(stream, read_events(body, now.us), now)
+
+    def post_events(self, stream: str, posted: list[Posted], now: Moment) -> dict[str, Any]:
         readers: dict[str, list[str]] = {}
         for deployment in self.state.running():
             for name, declared in (deployment.policy.streams if deployment.policy else {}).items():
@@ -134,7 +137,7 @@ class Aggregator(Machine):
                     readers.setdefault(name, []).append(deployment.name)
         if stream not in readers:
             raise UnknownNameError("posted stream", stream, readers)
-        events = read_events(body, now.us)
+        events = [(now.us if t is None else t, record) for t, record in posted]
         self._record(entries.Post(stream, events, readers[stream]), now)
         strangers = {record["device"] for _, record in events} - self.state.devices.keys()
         return {

@@ -15,6 +15,7 @@ from wellhead.cloud.api.bodies import Body
 from wellhead.cloud.api.context import Context
 from wellhead.cloud.api.replies import router
 from wellhead.cloud.model.errors import RefusedError
+from wellhead.cloud.model.posts import read_events
 from wellhead.cloud.views.devices import DeviceView, device_view, device_views
 from wellhead.cloud.views.health import Troubled, fleet_health
 
@@ -152,7 +153,9 @@ def fleet_routes(context: Context) -> APIRouter:
             body = json.loads(await request.body())
         except (ValueError, RecursionError) as error:
             raise RefusedError(f"the body is not JSON: {error}") from None
-        return await service.change(lambda now: aggregator.post(stream, body, now))
+        now_us = service.now().us
+        events = await service.sliced(lambda: read_events(body, now_us))
+        return await service.change(lambda now: aggregator.post_events(stream, events, now))
 
     @routes.get("/changes", response_model=list[schemas.Change], **needs(Role.VIEW))
     async def changes(

@@ -4,14 +4,16 @@ import math
 from typing import Any
 
 from wellhead.cloud.model.errors import RefusedError
-from wellhead.cloud.model.rows import Event
+from wellhead.cloud.model.rows import Record
 
 MAX_EVENTS = 10_000
 MAX_DEPTH = 16
 _CLOCK_SLACK_US = 5_000_000
 
+Posted = tuple[int | None, Record]  # with no time, it is stamped as it is applied
 
-def read_events(body: object, now_us: int) -> list[Event]:
+
+def read_events(body: object, now_us: int) -> list[Posted]:
     """One JSON object or a list of them. If one is wrong, none is taken."""
     objects = body if isinstance(body, list) else [body]
     if len(objects) > MAX_EVENTS:
@@ -41,7 +43,7 @@ def plain(value: object, depth: int = 0) -> Any:
     return value
 
 
-def _event(found: object, now_us: int) -> Event:
+def _event(found: object, now_us: int) -> Posted:
     if not isinstance(found, dict):
         raise RefusedError('an event is a JSON object, such as {"device": "press-1", "value": 1}')
     record = plain(found)
@@ -53,7 +55,7 @@ def _event(found: object, now_us: int) -> Event:
     record["device"] = str(device)
     ts = record.pop("ts", None)
     if ts is None:
-        return now_us, record
+        return None, record
     if type(ts) not in (int, float) or ts < 0:
         raise RefusedError("`ts` must be Unix milliseconds; leave it out for the present time")
     if ts * 1000 > now_us + _CLOCK_SLACK_US:

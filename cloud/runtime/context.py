@@ -17,15 +17,17 @@ def index_table(policy: Policy, name: str, rows: Rows) -> dict[str, dict[str, An
         hint = suggest(name, policy.tables)
         raise ValueError(f"{policy.name} has no table `{name}`" + (hint and "; " + hint))
     key = policy.tables[name].key
-    cleaned: list[dict[str, Any]] = [clean(dict(row)) for row in rows]
-    columns = {column for row in cleaned for column in row}
-    for wanted in sorted(policy.table_fields[name] - columns) if cleaned else ():
+    indexed, columns = {}, set[str]()
+    for given in rows:
+        columns.update(row := clean(dict(given)))
+        if (text := lookup_key(*[row.get(column) for column in key])) is not None:
+            indexed[text] = row
+    for wanted in sorted(policy.table_fields[name] - columns) if columns else ():
         # A column that is read may be empty in every row of a reply, and so be absent from it.
         if wanted in key or policy.tables[name].kind == "file":
             hint = suggest(wanted, columns, "it has " + listed(sorted(columns), "and"))
             raise ValueError(f"the table `{name}` has no column `{wanted}`; {hint}")
-    indexed = {lookup_key(*[row.get(column) for column in key]): row for row in cleaned}
-    return {text: row for text, row in indexed.items() if text is not None}
+    return indexed
 
 
 def missing_field(policy: Policy, streams: Mapping[str, Mapping[str, Any]]) -> str | None:

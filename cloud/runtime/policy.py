@@ -172,12 +172,15 @@ class PolicyRuntime:
     # Context
 
     def set_table(self, name: str, rows: Rows, now_us: int | None = None) -> None:
+        before = self.context.tables.get(name)
         self.context.tables[name] = index_table(self.policy, name, rows)
         self.packed.pop(name, None)
         if isinstance(rows, PackedRows):
             self.packed[name] = rows
         self.touch_table(name, self.fetches.now if now_us is None else now_us)
         self._reselect()
+        while before:  # freeing a large one in one go could not be interrupted
+            before.popitem()
 
     def packed_tables(self) -> dict[str, PackedRows]:
         """Those that some version still reads."""

@@ -44,6 +44,8 @@ from wellhead.cloud.storage.store import SqliteStore
 from wellhead.cloud.views.health import twin_warnings
 
 DEFAULT_PORT = 8470
+# Nothing runs during a collection, so the young ones are small, and one of everything is rare.
+GC_THRESHOLDS = 10_000, 1, 300
 _LOCK_WAIT_S = 3  # an `enroll` may be holding the folder for a moment
 _log = logging.getLogger("wellhead")
 

@@ -60,7 +60,7 @@ def scan(samples: object, job: object):  # type: ignore[no-untyped-def]
 
 
 @micropython.viper  # type: ignore[untyped-decorator]  # noqa: F821
-def scan_all(data: ptr16, total: int, squares: int, job: ptr32):  # type: ignore[no-untyped-def, valid-type]  # noqa: F821
+def scan_all(data: ptr16, total: int, squares: int, job: ptr32):  # type: ignore[no-untyped-def, valid-type, unused-ignore]  # noqa: F821
     """`scan` in a fifth of the time, for 12-bit samples that all pass. It finds no extremes.
 
     `total` and `squares` are given as 0: only the first three arguments get registers.

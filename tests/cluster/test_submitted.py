@@ -84,7 +84,7 @@ def tell(path, mosquitto, stack):
         desk.json("send", "load", json.dumps(events))
 
     def why():
-        return east.get("policies/p/rules/high/why?device=m0")
+        return east.get("policies/p/rules/high/why", device="m0")
 
     send(3)
     assert (why()["cause"], why()["flink"]) == ("flink", {"from_line": 2, "reached": None})

@@ -24,6 +24,7 @@ from wellhead.cloud.api.context import Context
 from wellhead.cloud.control.tokens import Caller, Role, Tokens
 from wellhead.cloud.model.pacing import Pacer
 from wellhead.cloud.scale.migration import ShardMigration
+from wellhead.cloud.server.process import GC_THRESHOLDS
 
 POLICY = "stream note = posted\nnotes = note |> store\nraw = s |> store\n"
 POLICY += "".join(f"a{n} = s |> alarm when value > {n} |> store\n" for n in range(5))
@@ -143,7 +144,7 @@ async def measure(site, count, words):
 
 
 def main(count="10000", *words):
-    gc.set_threshold(50_000, 10, 20)  # as `serve` does
+    gc.set_threshold(*GC_THRESHOLDS)
     with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder))) as site:
         asyncio.run(measure(site, int(count), words))
 

@@ -110,6 +110,8 @@ def _selected(aggregator: Aggregator, admitted: Admitted) -> list[str]:
         runtime.set_device(name, device.tags)
         if runtime.selects(name) and (device.streams is None or needed <= device.streams.keys()):
             found.append(name)
+    for name in admitted.tables:
+        runtime.set_table(name, ())
     return found
 
 

@@ -10,7 +10,7 @@ from wellhead.cli.output import fail
 if TYPE_CHECKING:
     import asyncio
 
-    from wellhead.cloud.server.process import GC_THRESHOLDS, Options
+    from wellhead.cloud.server.process import Options
     from wellhead.cloud.storage.folder import DataFolder
 
 
@@ -64,7 +64,7 @@ def serve(
     import gc
     import logging
 
-    from wellhead.cloud.server.process import Options
+    from wellhead.cloud.server.process import GC_THRESHOLDS, Options
     from wellhead.cloud.storage.folder import DataFolder
 
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")

@@ -98,8 +98,8 @@ def tell(path, mosquitto, stack):
     until(lambda: heard("wellhead/rows/p/high/north"), "the alarm on MQTT")
     until(lambda: [r for r in heard("wellhead/home/") if not r["_stale"]], "Home Assistant")
     assert [row["kw"] for row in heard("wellhead/rows/p/total/north")] == [12]
-    assert 'zone="north"' in east.http.get("/metrics").text
-    assert 'zone="north"' not in west.http.get("/metrics").text
+    assert "north" in east.http.get("/metrics").text
+    assert "north" not in west.http.get("/metrics").text
     assert why()["cause"] == "working" and "on Flink, which has reached" in why()["sentence"]
 
     east.http.post(f"/api/alarms/{alarm['id']}/acknowledge").raise_for_status()

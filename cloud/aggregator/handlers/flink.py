@@ -36,4 +36,5 @@ def cut_segment(state: State, entry: entries.CutSegment) -> Iterator[Effect]:
 def cluster_alarms(state: State, entry: entries.ClusterAlarms) -> None:
     policy, rule, position, events = entry
     state.flink_export.followed[f"{policy}.{rule}"] = position
-    follow_rows(state, make_chunks(Rule(policy, rule, False, 0), [], events))
+    if events:
+        follow_rows(state, make_chunks(Rule(policy, rule, False, 0), [], events))

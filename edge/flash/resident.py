@@ -12,6 +12,7 @@ _RESIDENT = {
     "edge.agent.actuators": "poll due_ms deadline_ms ask catch_up go_safe _allowed _write "
     "review obey take",
     "edge.agent.clock": "run_to",
+    "edge.agent.codecs.debounce": "edge settle due _change",
     "edge.agent.core": "poll changes messages wait_ms count _seal _run_rules _rules_wait_ms "
     "_cut_if_due _heartbeat_due_ms _earlier",
     "edge.agent.grounds": "hear ask_again review _drop _find_down _is_blind",
@@ -43,6 +44,7 @@ _RESIDENT = {
     "edge.engine.values": "checked clean key_of",
     "edge.engine.windows": "spans opened windows new_entry deadline fire",
     "edge.micropython.board": "restart release",
+    "edge.micropython.drivers._opened": "write",
     "edge.micropython.drivers._ring": "due frame_at time_of keep_time look _error_us",
     "edge.micropython.drivers.adc_dma": "advance copy latest",
     "edge.micropython.link": "serve send wait_ms _write",
@@ -58,6 +60,7 @@ _RESIDENT = {
 }
 # What runs about once a second, for each message and frame. The smallest heaps page this too.
 _UNLESS_CRAMPED = {
+    "edge.agent.actuators": "status",
     "edge.agent.clock": "correct",
     "edge.agent.core": "receive heartbeat",
     "edge.agent.framer": "cut",
@@ -65,6 +68,8 @@ _UNLESS_CRAMPED = {
     "edge.agent.news": "_say_all",
     "edge.agent.outbox": "acknowledge add trim _message _take _size",
     "edge.agent.policy": "status activations",
+    "edge.engine.core": "push",
+    "edge.engine.values": "tidy",
     "edge.micropython.mqtt": "read_publish feed _length_byte",
     "protocol.cbor_board": "loads",
     "protocol.columns": "take clear add _column _integers _pack",

@@ -43,7 +43,7 @@ def test_a_pico_w_with_tls_goes_through_swaps_and_reconnections(site):
 
 
 def test_the_shop_floor_at_1_khz_runs_in_an_esp32s_heap(site):
-    press = Press(site, "wifi", 1000, **ESP32)
+    press = Press(site, "wifi", 1000, heap_bytes=ESP32_BYTES)
     press.shake(SHAKING)
     press.push(press.floor())
     site.run(5000)

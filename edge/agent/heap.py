@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 PLAN_BYTES = 512  # a longer message is taken for a plan, as an ack or a lease is shorter
 _CRAMPED_GARBAGE_BYTES = 6000
+_COMPILING_BYTES = 40_000
 
 
 def pack(on: bool, is_cramped: bool) -> None:
@@ -23,6 +24,14 @@ def pack(on: bool, is_cramped: bool) -> None:
         gc.collect()
         resting_bytes = _CRAMPED_GARBAGE_BYTES if is_cramped else -1
         gc.threshold(max(gc.mem_free() // (6 if is_cramped else 3), 4096) if on else resting_bytes)  # type: ignore[attr-defined, unused-ignore]
+
+
+def is_short() -> bool:
+    """Whether a plan might find too little room to be compiled."""
+    if ON_BOARD:
+        drop_pages()
+        gc.collect()
+    return ON_BOARD and gc.mem_free() < _COMPILING_BYTES  # type: ignore[attr-defined, unused-ignore]
 
 
 def drop_pages(packing: "bool | None" = None) -> None:

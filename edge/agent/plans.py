@@ -1,10 +1,13 @@
 """Installing, changing and removing policies, and starting again those that have stopped."""
 
+import sys
+
 from wellhead.edge.agent import heap, saves
 from wellhead.edge.agent.fitting import check_needs, check_rates, check_room
 from wellhead.edge.agent.policy import Policy, explained
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.engine.core import Engine
+from wellhead.edge.engine.loading import unload
 from wellhead.protocol import cbor
 from wellhead.protocol.envelope import Refused
 from wellhead.protocol.messages import FRESH_MS
@@ -36,6 +39,7 @@ class Plans:
         self.policies: dict[str, Policy] = {}
         self.generation = 0
         self._lacks = self._lack_ms = 0
+        self._modules = [name for name in sys.modules if "engine." in name] if ON_BOARD else []
 
     def obey(self, message: "dict[str, Any]") -> None:
         """Act on a `plan`, `values` or `remove`. If it is refused, what was running goes on."""
@@ -196,6 +200,8 @@ class Plans:
             return sink
 
         self._agent.pack_heap()
+        if not [other for other in self.policies.values() if other.engine] and heap.is_short():
+            unload(self._modules)  # the stages of earlier plans
         return self._engine(plan, connect, values)
 
     def _engine(self, plan: "Any", connect: "Any", values: "Any") -> Engine:

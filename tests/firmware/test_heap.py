@@ -5,6 +5,7 @@ WELLHEAD_SWAPS=1000 makes that many swaps, and a reconnection after every tenth.
 
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,8 @@ def test_a_pico_w_with_tls_goes_through_swaps_and_reconnections(site):
     site.run(5000)
     stack_bytes = press.pico.peak_stack_bytes
     print(f"\nfree heap: {min(free_bytes)} to {max(free_bytes)} B; stack {stack_bytes} B")
+    print(Counter(gap.reason for gap in press.gaps()), press.shortages())
+    assert {gap.reason for gap in press.gaps()} <= {"overrun"}
     assert press.shortages() == {} and "memory" not in press.pico.console
     assert site.rows("p", "trend")[-1][0] > since_ms * 1000 and press.gaps(since_ms) == []
     assert press.pico.counts.resets == 0

@@ -204,8 +204,8 @@ def test_the_watchdog_brings_back_a_board_whose_loop_hangs(site):
     site.run_until(lambda: site.rows("q", "r"))
     shed.pico.drive(JAM, True)
     jammed_ms = site.now_ms
-    site.run_until(lambda: not shed.lit(), 40_000)
-    assert shed.pico.counts.resets == 1
+    site.run_until(lambda: not shed.lit(), 2500)
+    site.run_until(lambda: shed.pico.counts.resets == 1, 40_000)
     assert 28_000 < site.now_ms - jammed_ms < 33_000
     shed.pico.drive(JAM, False)
     shed.pico.network.is_refusing = True

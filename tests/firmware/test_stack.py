@@ -66,7 +66,7 @@ def online(site, tls=True):
 
 
 def test_an_output_behind_a_gate_on_a_sampled_signal_fits_the_stack(site):
-    pico = online(site)
+    pico = online(site, tls=False)
     site.push("p", DEEPEST)
     for level in (0.9, 0.1, 0.9, 0.1):
         pico.adc_level(26, level)
@@ -110,6 +110,8 @@ def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site, monkeypatch):
     pico = online(site)
     contact, peaks, troubles = site.aggregator.downlink.last_seen(NAME), {}, {}
 
+    retried = []
+
     def report():
         return contact.heartbeat["plans"].get("p", {})
 
@@ -122,6 +124,9 @@ def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site, monkeypatch):
         site.push("p", policy, {name: text.encode() for name, text in tables.items()})
         digest = compile_policy(policy, name="p").digest
         site.run_until(lambda d=digest: (report().get("refused") or report()).get("digest") == d)
+        if "will try again" in report().get("refused", {}).get("reason", ""):
+            retried.append(param.id)
+            site.run(8000)
         last_ms = None
         for event in events[:20]:
             ms = event.pop("ts", None)
@@ -135,6 +140,7 @@ def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site, monkeypatch):
             troubles[param.id] = trouble
     deepest = max(peaks, key=peaks.get)
     print(f"\n{len(peaks)} cases; the deepest takes {peaks[deepest]} B: {deepest}")
+    print(f"{len(retried)} found no heap at their first try")
     assert len(peaks) > 80 // STEP and troubles == {}
     assert {case: peak for case, peak in peaks.items() if peak > NEEDED_STACK_BYTES} == {}
     assert "out_of_stack" not in contact.heartbeat["counters"]

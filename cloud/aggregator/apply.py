@@ -41,7 +41,7 @@ HANDLERS: dict[type[Entry], Handler] = {
     entries.Post: events.post,
     entries.Tick: events.tick,
     entries.CatchUp: lambda state, entry: None,
-    entries.Faults: standing.faults,
+    entries.Faults: events.faults,
     entries.GatesClosed: standing.gates_closed,
     entries.AlarmsUntold: standing.alarms_untold,
     entries.AlarmsRestated: standing.alarms_restated,

@@ -7,7 +7,8 @@ from wellhead.edge.agent.fitting import check_needs, check_rates, check_room
 from wellhead.edge.agent.policy import Policy, explained
 from wellhead.edge.agent.publisher import allowed
 from wellhead.edge.engine.core import Engine
-from wellhead.edge.engine.loading import unload
+from wellhead.edge.engine.loading import load, unload
+from wellhead.edge.engine.program import family
 from wellhead.protocol import cbor
 from wellhead.protocol.envelope import Refused
 from wellhead.protocol.messages import FRESH_MS
@@ -38,7 +39,8 @@ class Plans:
         self._settings = agent.settings
         self.policies: dict[str, Policy] = {}
         self.generation = 0
-        self._lacks = self._lack_ms = 0
+        self._lacks = self._lack_ms = self._swaps = 0
+        self.wants_restart = False  # only that makes a board's heap whole again
         self._modules = [name for name in sys.modules if "engine." in name] if ON_BOARD else []
 
     def obey(self, message: "dict[str, Any]") -> None:
@@ -153,6 +155,8 @@ class Plans:
         before_ms = policy.pause_ms if tick_ms < policy.retry_ms + _FORGIVEN_MS else 0
         policy.pause_ms = min(2 * before_ms or _FIRST_PAUSE_MS, _LONGEST_PAUSE_MS)
         policy.waiting, policy.retry_ms = waiting, tick_ms + policy.pause_ms
+        if self._swaps and policy.pause_ms > 2 * _FIRST_PAUSE_MS and shortage(error) == "heap":
+            self.wants_restart = True
 
     def _find(self, name: str) -> Policy:
         policies = self.policies
@@ -202,6 +206,9 @@ class Plans:
         self._agent.pack_heap()
         if not [other for other in self.policies.values() if other.engine] and heap.is_short():
             unload(self._modules)  # the stages of earlier plans
+        for piece in plan["pieces"] if ON_BOARD else ():  # here, where the stack is shallow
+            for stage in piece["stages"]:
+                load(family(stage["op"]), "__name__")
         return self._engine(plan, connect, values)
 
     def _engine(self, plan: "Any", connect: "Any", values: "Any") -> Engine:
@@ -256,6 +263,7 @@ class Plans:
                 self._bring_back(policy, packed, old)
             raise
         policy.engine, engine.lost = engine, policy.lost
+        self._swaps += bool(old)
         if self._agent.actuators:
             self._agent.actuators.adopt(policy)
         policy.digest, policy.revision = plan["digest"], message.get("revision")

@@ -158,6 +158,8 @@ class Shell:
                     if messages:
                         link.send(messages, now_ms())
                         messages = []  # or they would hold their heap through the next turn
+                    if agent.plans.wants_restart and not agent.outbox.frames:
+                        raise RuntimeError("earlier plans have splintered the heap")
                     if self._split_heap and self._split_heap.is_overgrown(tick_ms, link):
                         heap.drop_pages()
                         gc.collect()

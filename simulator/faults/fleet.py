@@ -42,8 +42,6 @@ def _cut_into(machine: Machine) -> set[int]:
 def check_fleet(plant: Plant, settled: Mapping[str, int]) -> Iterator[str]:
     rows = list(plant.history.rows(NAME, "fleet"))
     found = {t: int(row["bits"]) for t, row in rows}
-    if len(found) < len(rows):
-        yield f"`fleet` has windows twice: {Counter(t for t, _ in rows).most_common(3)}"
     unsure, missing = set(), []
     moved_back = {  # with the aggregator's clock, as a gap says
         t
@@ -52,6 +50,8 @@ def check_fleet(plant: Plant, settled: Mapping[str, int]) -> Iterator[str]:
         if (gap.device, gap.reason) == (EVERY_DEVICE, "clock")
         if gap.from_t <= t <= gap.to_t + _WINDOW_US
     }
+    if twice := {t for t, n in Counter(t for t, _ in rows).items() if n > 1} - moved_back:
+        yield f"`fleet` has windows twice: {sorted(twice)[:3]}"
     for name, machine in plant.machines.items():
         gaps, cut = Gaps(plant, name, "fleet"), _cut_into(machine) | moved_back
         windows: dict[int, list[Sample]] = defaultdict(list)

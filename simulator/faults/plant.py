@@ -127,6 +127,8 @@ class Plant:
             if aggregator and name not in self.unkeyed:
                 if name not in aggregator.state.devices:
                     aggregator.enroll(name, {}, "simulator", self.now)
+                elif aggregator.state.devices[name].revoked:
+                    aggregator.rotate_key(name, "simulator", self.now)
                 key = aggregator.state.devices[name].key(self._root_key)
                 if key != machine.settings.key:
                     machine.settings.key = key
@@ -170,6 +172,7 @@ class Plant:
         if aggregator is None:
             return
         aggregator.tick(now)
+        aggregator.pending.catch_up(now)
         self._send(aggregator)
         if self._clock and self.now_ms % _EXPIRE_MS == 0:
             self.volume.expire(now.us, self._clock.jumps)

@@ -126,7 +126,7 @@ def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site, monkeypatch):
         site.run_until(lambda d=digest: (report().get("refused") or report()).get("digest") == d)
         if "will try again" in report().get("refused", {}).get("reason", ""):
             retried.append(param.id)
-            site.run(8000)
+            site.run_until(lambda d=digest: report().get("digest") == d, 90_000)
         last_ms = None
         for event in events[:20]:
             ms = event.pop("ts", None)
@@ -140,7 +140,7 @@ def test_no_case_takes_more_stack_than_flash_asks_of_a_board(site, monkeypatch):
             troubles[param.id] = trouble
     deepest = max(peaks, key=peaks.get)
     print(f"\n{len(peaks)} cases; the deepest takes {peaks[deepest]} B: {deepest}")
-    print(f"{len(retried)} found no heap at their first try")
+    print(f"{len(retried)} found no heap at their first try; {pico.counts.resets} restarts")
     assert len(peaks) > 80 // STEP and troubles == {}
     assert {case: peak for case, peak in peaks.items() if peak > NEEDED_STACK_BYTES} == {}
     assert "out_of_stack" not in contact.heartbeat["counters"]

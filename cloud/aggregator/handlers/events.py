@@ -13,6 +13,7 @@ from wellhead.cloud.model import entries
 from wellhead.cloud.model.effects import Effect
 from wellhead.cloud.model.rows import Gap, Record
 from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.sources import Fault
 from wellhead.cloud.runtime.version import AHEAD_US
 from wellhead.cloud.runtime.waits import Break
 from wellhead.protocol.reader import Part, read_frame
@@ -38,6 +39,15 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
         elif gap := _gap_of(name, part, "unknown plan"):
             losses.lose(device, gap)
     standing.settle(state, name, dated.progress_us)
+    yield from losses.gaps
+
+
+def faults(state: State, entry: entries.Faults) -> Iterator[Effect]:
+    known, losses = state.standings.of(entry.device), Losses(state)
+    before, known.faults = known.faults, [Fault.restore(each) for each in entry.faults]
+    mended = {f.scope.stream for f in before} - {f.scope.stream for f in known.faults} - {None}
+    losses.close_mended(state.devices[entry.device], mended)
+    standing.tell(state, entry.device)
     yield from losses.gaps
 
 

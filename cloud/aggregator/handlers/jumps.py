@@ -34,14 +34,20 @@ def follow(state: State, jump: Jump) -> list[Gap]:
         state.standings.of(device.name).set_back(moved)
         tell(state, device.name)
     state.alarm_list.set_back(by_us)
+    # Windows that closed at a wrong step forward may now close again.
+    undone = [to - by for to, by in state.jumps if by > 0 and to > now_us + AHEAD_US]
+    since_us = min([now_us, *undone[-1:]])
     for deployment in state.running():
         deployment.expires_us = deployment.expires_us and deployment.expires_us + by_us
-        state.send(deployment, partial(_set_policy_back, deployment, now_us, by_us, moved))
+        state.send(
+            deployment, partial(_set_policy_back, deployment, since_us, now_us, by_us, moved)
+        )
     return losses.gaps
 
 
 def _set_policy_back(
     deployment: Deployment,
+    since_us: int,
     now_us: int,
     by_us: int,
     moved: Callable[[int], int],
@@ -49,7 +55,7 @@ def _set_policy_back(
 ) -> None:
     engine, name = runtime.newest, deployment.name
     times = [engine.fleet.now, *(event[0] for event in engine.waiting)]
-    from_us = min([now_us, *(moved(t) for t in times if moved(t) != t)])
+    from_us = min([since_us, *(moved(t) for t in times if moved(t) != t)])
     runtime.set_back(by_us, moved)
     if rules := engine.windowed_rules():
         gap = Gap(EVERY_DEVICE, name, from_us, now_us, None, CLOCK, {name: rules}, _DETAIL)

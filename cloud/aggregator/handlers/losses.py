@@ -89,6 +89,13 @@ class Losses:
         for found in [each for each in standing.open if each.reason != but]:
             self._close(standing, found, self._since_us(device))
 
+    def close_mended(self, device: Device, streams: set[str | None]) -> None:
+        """Frames from after these faults have come, so one that told of their end was lost."""
+        standing = self._state.standings.of(device.name)
+        for found in [each for each in standing.open if each.scope.stream in streams]:
+            if found.from_us < min(self._since_us(device), self._state.now_us - _UNBROKEN_US):
+                self._close(standing, found, self._since_us(device))
+
     def pause(self, device: Device) -> None:
         """For a handover: its open gaps go on in the next owner's store."""
         standing = self._state.standings.of(device.name)

@@ -7,11 +7,6 @@ from wellhead.cloud.runtime.lineage import Scope
 from wellhead.cloud.runtime.sources import MISSING, Fault
 
 
-def faults(state: State, entry: entries.Faults) -> None:
-    state.standings.of(entry.device).faults = [Fault.restore(each) for each in entry.faults]
-    tell(state, entry.device)
-
-
 def gates_closed(state: State, entry: entries.GatesClosed) -> None:
     standing = state.standings.of(entry.device)
     before = standing.closed.pop(entry.policy, {})

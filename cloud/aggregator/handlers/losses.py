@@ -260,6 +260,11 @@ class Losses:
                     self._close(standing, found, gap.to_us)
         elif gap.reason == "outbox" and gap.results != 0:
             standing.dropped_us = gap.to_us
+        elif gap.reason == "restart" and gap.from_us and not gap.policy:
+            # An outbox that drops a frame of an earlier boot hands its gaps on to a later one.
+            for found in list(standing.open):
+                if found.reason not in (CLOCK, STATE_LOST) and found.from_us < gap.from_us:
+                    self._close(standing, found, gap.from_us)
 
     def _hit(
         self,

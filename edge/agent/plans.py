@@ -207,8 +207,8 @@ class Plans:
         if not [other for other in self.policies.values() if other.engine] and heap.is_short():
             unload(self._modules)  # the stages of earlier plans
         for piece in plan["pieces"] if ON_BOARD else ():  # here, where the stack is shallow
-            for stage in piece["stages"]:
-                load(family(stage["op"]), "__name__")
+            for op in [stage["op"] for stage in piece["stages"]]:
+                load(family(op), op[0].upper() + op[1:])
         return self._engine(plan, connect, values)
 
     def _engine(self, plan: "Any", connect: "Any", values: "Any") -> Engine:

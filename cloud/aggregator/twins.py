@@ -20,11 +20,12 @@ class _Rival:
     last_tick: int
     other: tuple[int, int]  # the current boot and its tick, when this one was last heard
     turns: int = 1
+    shared_ms: int = 0  # for how long both have been heard
 
     @property
     def is_alive(self) -> bool:
         """Messages that were only delayed come in a burst, and their ticks do not keep time."""
-        heard_ms, lived_ms = self.last_ms - self.first_ms, self.last_tick - self.first_tick
+        heard_ms, lived_ms = self.shared_ms, self.last_tick - self.first_tick
         return self.turns >= _TURNS and min(heard_ms, lived_ms * _CLOCK_SLACK) >= _LASTING_MS
 
 
@@ -41,7 +42,8 @@ class Twins:
         if rival is None or now_ms - rival.last_ms > _FORGET_MS:
             remember(rivals, boot, _Rival(now_ms, tick, now_ms, tick, other))
         else:
-            rival.turns += other != rival.other
+            if other != rival.other:
+                rival.turns, rival.shared_ms = rival.turns + 1, now_ms - rival.first_ms
             rival.last_ms, rival.last_tick, rival.other = now_ms, tick, other
 
     def forget_old(self, now_ms: int) -> None:

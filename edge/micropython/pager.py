@@ -7,7 +7,6 @@ so that file is mounted as a folder which holds one module: the page that is wan
 """
 
 import builtins
-import errno
 import gc
 import io
 import struct
@@ -24,6 +23,7 @@ _FOLDER = "/.page"
 _MODULE = "_paged"
 _ROOMY_BYTES = 2000 * struct.calcsize("P")  # with this much free, pages stay
 _UNSWEPT_BYTES = 3000
+_A_FILE = ((0x8000, 0, 0, 0, 0, 0, 0, 0, 0, 0),)
 
 
 def _remove(kind: type, name: str) -> None:
@@ -49,9 +49,11 @@ class _Pager:
         pass
 
     def stat(self, path: str) -> "tuple[int, ...]":
-        if not path.endswith(_MODULE + ".mpy"):
-            raise OSError(errno.ENOENT)
-        return 0x8000, 0, 0, 0, 0, 0, 0, 0, 0, 0
+        """To `import`, any error means "no such file".
+
+        It has no `if`, at which a timer's callback could come on top of the deepest stack.
+        """
+        return _A_FILE[not path.endswith(_MODULE + ".mpy")]
 
     def open(self, path: str, mode: str) -> "Any":
         return self._page

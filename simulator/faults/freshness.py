@@ -88,5 +88,7 @@ def check_alarm_list(plant: Plant, name: str) -> Iterator[str]:
         for view in at_once(alarm_views(aggregator, plant.now.us, normal_too=True))
         if view["device"] == name
     )
-    if listed != [(rule, machine.hot, None) for rule in sorted(rules)]:
+    wanted = [(rule, machine.hot, None) for rule in sorted(rules)]
+    # One that is not raised need not be listed, as after a renaming that its device never saw.
+    if listed != [each for each in wanted if machine.hot or each in listed]:
         yield f"{name}: its alarms {rules} are {machine.hot}, but the list has {listed}"

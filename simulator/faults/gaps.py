@@ -43,6 +43,10 @@ class Gaps:
         (before_ms, before_t), (after_ms, after_t) = self._stored[index - 1 : index + 1]
         if after_ms == sample.steady_ms:  # its own row is there, perhaps at another time
             return _covers(self._losses, after_t)
+        for ms, t in (before_ms, before_t), (after_ms, after_t):  # as its neighbours were dated
+            moved_us = t + 1000 * (sample.steady_ms - ms)
+            if self.call_an_estimate(t) and _covers(self._losses, moved_us):
+                return True
         period_us = self._plant.machines[self._name].period_us
         ends = [_covers(self._losses, t, period_us) for t in (before_t, after_t)]
         if after_t - before_t > 1000 * (after_ms - before_ms) - _SLACK_US // 2:

@@ -101,7 +101,7 @@ class Story:
         stamps = [s.stamped_us + s.redated_us for m in plant.machines.values() for s in m.samples]
         # After a step back, fleet-wide windows wait for the aggregator's clock to reach them.
         last_us = max(t for t in [0, *stamps] if t <= plant.now.us + AHEAD_US)
-        while plant.now.us < last_us:
+        while plant.now.us < last_us <= plant.now.us + AHEAD_US:  # it may yet step back
             self._pass(TICK_MS, faulty=False)
         self._pass(_LAST_MS, faulty=False)
         for name, count in settled.items():

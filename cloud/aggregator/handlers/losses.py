@@ -144,6 +144,9 @@ class Losses:
             detail = "its clock was ahead, so the times of these rows are estimates"
             from_us = min(since_us, frame.first_us + standing.shift_us)
             self._open(device, standing, OpenGap(CLOCK, Scope(), from_us, detail, {}), frame)
+        reached_us = frame.progress_us + standing.shift_us  # a later estimate may be earlier
+        for stored in (each.stored for each in standing.open if each.reason == CLOCK):
+            stored.update({p: g._replace(to_t=max(g.to_t, reached_us)) for p, g in stored.items()})
         return read_frame(message | {"shift": message.get("shift", 0) + standing.shift_us})
 
     def _set_back_by(self, t: int, since_us: int) -> int:
@@ -168,6 +171,8 @@ class Losses:
         from_us = min(since_us, to_us) if gap.from_us is None else true(gap.from_us)
         if to_us > now_us and gap.is_reversed:  # it began at a time that has not come yet
             from_us, to_us = min(since_us, from_us), from_us
+        elif gap.reason == "outbox" and to_us != gap.to_us:  # it may span a step back
+            from_us = min(from_us, since_us)
         last_us = max(now_us, frame.progress_us)  # a clock may be a little ahead, with its rows
         if to_us > last_us:
             to_us = last_us if to_us <= now_us + AHEAD_US else frame.progress_us
@@ -337,7 +342,7 @@ class Losses:
 
     def _end(self, found: OpenGap, policy: str, to_us: int) -> None:
         gap = found.stored.pop(policy)
-        to_us = max(gap.from_t, min(to_us, self._state.now_us + AHEAD_US))
+        to_us = max(gap.to_t, min(to_us, self._state.now_us + AHEAD_US))
         self.gaps.append(gap._replace(to_t=to_us, is_open=False))
 
     def _close(self, standing: Standing, found: OpenGap, to_us: int) -> None:

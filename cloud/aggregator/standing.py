@@ -116,15 +116,22 @@ class Standings:
             for rule in [rule for rule in found if rule.partition(".")[0] == policy]:
                 del found[rule]
 
-    def unenroll(self, device: Device) -> None:
-        """Its outbox may come back under a new key, with frames that have been taken."""
+    def unenroll(self, device: Device, lasting: list[OpenGap]) -> None:
+        """Its outbox may come back under a new key, with frames that have been taken, and
+        with more from the time of the gaps that were `lasting`.
+        """
         self._devices.pop(device.name, None)
         if device.taken:
             taken = dict(list(device.taken.items())[-_FORMER_BOOTS:])
-            self._former[device.name] = [taken, device.progress_us]
+            self._former[device.name] = [taken, device.progress_us, lasting]
 
     def enroll(self, device: Device) -> None:
-        device.taken, device.progress_us = self._former.pop(device.name, ({}, None))
+        device.taken, device.progress_us, lasting = self._former.pop(device.name, ({}, None, []))
+        self.of(device.name).open = Standing.restore({"open": lasting}).open
+
+    def set_former_back(self, moved: Callable[[int], int]) -> None:
+        for known in self._former.values():
+            known[1] = known[1] and moved(known[1])
 
     def names(self) -> set[str]:
         return self._devices.keys() | self._former.keys()

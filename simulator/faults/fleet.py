@@ -32,6 +32,9 @@ def _cut_into(machine: Machine) -> set[int]:
     for before, after in pairwise(machine.samples):
         if before.stretch != after.stretch:
             found |= {_window(before), _window(after), _window(after, machine.period_us)}
+            passed_us = 1000 * (after.steady_ms - before.steady_ms)
+            step_us = after.stamped_us - before.stamped_us - passed_us
+            found |= {_window(before, by - step_us) for by in (-_WINDOW_US, 0)}  # it moved along
             if after.redated_us:  # a window that was saved is dated anew with the others
                 found |= {
                     _window(before, by - after.redated_us) for by in (-_WINDOW_US, 0, _WINDOW_US)

@@ -26,10 +26,11 @@ def enroll(state: State, entry: entries.Enroll) -> Iterator[Effect]:
 
 def unenroll(state: State, entry: entries.Unenroll) -> Iterator[Effect]:
     name, losses = entry.device, Losses(state)
+    lasting = [each for each in state.standings.of(name).open if each.scope.stream]
     losses.close_all(state.devices[name])
     yield from losses.gaps
     yield from shortfalls.abandon(state, state.devices[name])
-    state.standings.unenroll(state.devices.pop(name))
+    state.standings.unenroll(state.devices.pop(name), lasting)
     state.alarm_list.forget(name)
     for deployment in list(state.deployments.values()):
         _dismiss(state, deployment, name)

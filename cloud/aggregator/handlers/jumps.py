@@ -33,6 +33,9 @@ def follow(state: State, jump: Jump) -> list[Gap]:
         device.progress_us = device.progress_us and moved(device.progress_us)
         state.standings.of(device.name).set_back(moved)
         tell(state, device.name)
+    for name in state.standings.names():
+        state.touch(name)
+    state.standings.set_former_back(moved)
     state.alarm_list.set_back(by_us)
     # Windows that closed at a wrong step forward may now close again.
     undone = [to - by for to, by in state.jumps if by > 0 and to > now_us + AHEAD_US]

@@ -169,8 +169,8 @@ class Losses:
 
         to_us = true(gap.to_us)
         from_us = min(since_us, to_us) if gap.from_us is None else true(gap.from_us)
-        if to_us > now_us and gap.is_reversed:  # it began at a time that has not come yet
-            from_us, to_us = min(since_us, from_us), from_us
+        if gap.to_us > now_us and gap.is_reversed:  # it began at a time that has not come yet
+            from_us, to_us = min(since_us, from_us, to_us), from_us
         elif gap.reason == "outbox" and to_us != gap.to_us:  # it may span a step back
             from_us = min(from_us, since_us)
         last_us = max(now_us, frame.progress_us)  # a clock may be a little ahead, with its rows
@@ -257,7 +257,8 @@ class Losses:
             )
         if gap.reason == "missing":
             detail = "later frames of the device are missing here, as after a restore"
-            note_missing(self._state, device.name, gap.to_us, detail)
+            until_us = max(gap.to_us, (device.progress_us or 0) + 1)  # its clock may have gone back
+            note_missing(self._state, device.name, until_us, detail)
             lasting = [fault.scope._replace(fields=None) for fault in standing.faults]
             for found in list(standing.open):  # its end may have been in those frames
                 is_ours = found.reason in (CLOCK, STATE_LOST)  # the device tells no end of these
@@ -286,8 +287,11 @@ class Losses:
         seen = {part.policy: part.digest for part in frame.parts}
         hit = {}
         for policy in [scope.policy] if scope.policy else sorted({*device.holds, *seen}):
-            has_run = policy not in awaited or (
-                awaited[policy] < until_us and (is_unseen or policy in seen)
+            is_older = policy in seen and until_us <= device.enrolled_us  # than its enrolment
+            has_run = (
+                is_older
+                or policy not in awaited
+                or (awaited[policy] < until_us and (is_unseen or policy in seen))
             )
             deployment = self._state.deployments.get(policy)
             if deployment and (has_run or scope.policy):
@@ -304,13 +308,17 @@ class Losses:
         standing.open.append(found)
         hit = self._hit(device, found.scope, frame, found.from_us, frame.progress_us + 1)
         for policy, rules in hit.items():
-            start_us = max(found.from_us, standing.awaited.get(policy, found.from_us))
+            # One that has been enrolled anew may have run the policy before it was assigned.
+            is_older = found.from_us < device.enrolled_us
+            start_us = max(found.from_us, 0 if is_older else standing.awaited.get(policy, 0))
             self._begin(device, found, policy, rules, start_us)
 
     def _refit(self, device: Device, standing: Standing, frame: Frame) -> None:
         """Open gaps follow the device's plans as they come, change and go."""
         parts = {part.policy: part for part in frame.parts}
-        for found in [each for each in standing.open if each.reason == STATE_LOST]:
+        # A frame of the boot before may have been long on its way.
+        is_late = standing.missing and 0 < standing.missing.since_us - frame.progress_us < AHEAD_US
+        for found in [each for each in standing.open if each.reason == STATE_LOST and not is_late]:
             if part := parts.get(found.scope.policy or ""):
                 self._close(
                     standing, found, part.results[0][2] if part.results else frame.progress_us
@@ -328,7 +336,9 @@ class Losses:
             for policy in [p for p, gap in found.stored.items() if gap.hit != {p: hit.get(p)}]:
                 self._end(found, policy, since_us)
             for policy in sorted(hit.keys() - found.stored.keys()):
-                start_us = max(found.from_us, since_us, standing.awaited.get(policy, since_us))
+                assigned_us = standing.awaited.get(policy, 0)
+                is_older = frame.progress_us < device.enrolled_us
+                start_us = max(found.from_us, since_us, 0 if is_older else assigned_us)
                 self._begin(device, found, policy, hit[policy], start_us)
 
     def _begin(

@@ -64,7 +64,7 @@ soak: $(INSTALLED)
 	$(BIN)/python -m wellhead.simulator.faults $(or $(SEEDS),10000)
 
 trials: $(INSTALLED)
-	for trial in $(or $(TRIALS),kills crowded flood neighbours week); do \
+	for trial in $(or $(TRIALS),kills crowded flood neighbours stalls week); do \
 		$(BIN)/python -m tests.trials.$$trial || exit; done
 
 fuzz: $(INSTALLED)

@@ -5,6 +5,7 @@ with a checksum, so a write that a power cut tore is found and is all or nothing
 """
 
 import os
+import shutil
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
@@ -28,7 +29,7 @@ class FileLog:
     def __init__(self, folder: Path, segment_bytes: int = 4 << 20) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.path = folder
-        self._segment_bytes = segment_bytes
+        self._segment_bytes = self._usual_bytes = segment_bytes
         self._starts = sorted(int(path.stem) for path in folder.glob("[0-9]" * 20 + ".log"))
         for path in map(self._path, self._starts):
             with path.open("rb") as file:
@@ -78,6 +79,9 @@ class FileLog:
         while len(self._starts) > 1 and self._starts[1] <= through + 1:
             self._path(self._starts[0]).unlink(missing_ok=True)
             del self._starts[0]
+        # On a disk that is nearly full, a long segment would keep room that rows need.
+        is_tight = shutil.disk_usage(self.path).free < 2 * self._usual_bytes
+        self._segment_bytes = self._usual_bytes // 64 if is_tight else self._usual_bytes
 
     def close(self) -> None:
         if self._file is not None:

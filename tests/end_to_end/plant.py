@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import warnings
+from contextlib import suppress
 
 import httpx
 import paho.mqtt.client as mqtt
@@ -73,7 +74,8 @@ class Plant:
 
         def is_ready():
             assert self.server.poll() is None, self.output("serve")
-            return is_listening(port, host) and self.http.get("/healthz").status_code == status
+            with suppress(httpx.TransportError):  # another test may have had the port a moment
+                return is_listening(port, host) and self.http.get("/healthz").status_code == status
 
         until(is_ready, "the aggregator")
         self.http.headers["Authorization"] = f"Bearer {self.folder.admin_token()}"

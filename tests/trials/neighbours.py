@@ -10,10 +10,10 @@ from pathlib import Path
 
 import httpx
 import paho.mqtt.client as mqtt
-from wellhead.cloud.aggregator.overruns import REASON
 
 from tests.end_to_end.plant import Plant, free_port, until
 from tests.trials.flood import QUIET, cpu_s, resident_mib
+from wellhead.cloud.aggregator.worker import TOO_FAR_BEHIND, TOO_SLOW
 from wellhead.cloud.storage.history import History
 from wellhead.protocol import topics
 
@@ -80,7 +80,8 @@ def run(plant, mosquitto):
     push("runaway", RUNAWAY)
     before_s = cpu_s(plant.server)
     post("go", {"device": "a"})
-    until(lambda: REASON in str(plant.get("policies/runaway")), "the runaway to be stopped", 90)
+    reasons = TOO_SLOW, TOO_FAR_BEHIND
+    until(lambda: plant.get("policies/runaway")["reason"] in reasons, "the runaway's end", 90)
     held_s = cpu_s(plant.server) - before_s
     push("quiet", QUIET)
     post("visit", {"device": "quiet"})

@@ -96,6 +96,7 @@ def test_real_replies_match_the_schemas_of_every_route(tmp_path, mosquitto):
             *(f"{P}/rules/high/why?device=a&{each}" for each in ("wait_s=0", "at=1e14")),
         ):
             assert call("get", path) != []
+        call("post", "/api/key-approvals", {"devices": "all"})
         call("post", "/api/qr", {"text": "a"})
         call("delete", "/api/me", headers={"Authorization": f"Bearer {token}"})
         call("delete", "/api/tokens/ana")

@@ -94,7 +94,7 @@ def test_other_files_come_along_and_stay_private(folder, tmp_path):
         assert CliRunner().invoke(build(["backup"]), arguments).exit_code == 0
     assert "already exists" in CliRunner().invoke(build(["backup"]), arguments).stderr
     restore(tmp_path / "b.zip", copy := DataFolder(tmp_path / "copy"))
-    assert (copy.root_key(), copy.admin_token()) == (folder.root_key(), folder.admin_token())
+    assert copy.root_key() == folder.root_key() and copy.admin_token() != folder.admin_token()
     assert [path.name for path in (copy.path / "broker").iterdir()] == ["ca.key"]
     assert copy.addresses()["url"] is None
     with closing(sqlite3.connect(copy.path / "orders.db")) as orders:

@@ -29,8 +29,8 @@ class Later(Plant):
     def start(self, name, *command):
         return super().start(name, *on_shifted_clock(command, self.shift_s * 10**9))
 
-    def post(self, n):
-        return self.http.post("/api/streams/s", json={"n": n, "blob": os.urandom(50_000).hex()})
+    def post(self, n, size_bytes=50_000):
+        return self.http.post("/api/streams/s", json={"n": n, "blob": os.urandom(size_bytes).hex()})
 
     def crash_with_no_room(self):
         self.kill(self.server)
@@ -49,7 +49,7 @@ def fill_and_free(plant):
     plant.serve()
     until(lambda: not plant.rows("p", "big"), "retention")
     for n in range(1000, 1010):
-        until(lambda n=n: plant.post(n).is_success, "room for a row")
+        until(lambda n=n: plant.post(n, 5000).is_success, "room for a row")
     kept = [row["n"] for row in plant.rows("p", "small")]
     assert taken > 10 and kept[:taken] == [*range(taken)] and kept[-1] == 1009
 

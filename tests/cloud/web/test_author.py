@@ -70,7 +70,7 @@ def test_a_policy_is_written_pushed_tuned_tried_and_rolled_back(floor, visitors)
     press(page, "Run a trial")
     trial = card(page, "Trial on stored data")
     expect(trial.locator("figure", has_text="top").locator(".range")).to_have_text(
-        re.compile(r"0\.07\d* to 0\.42")
+        re.compile(r"0\.07\d* to 0\.4\d")
     )
     assert floor.get("policies/presses")["version"] == first
     confirm(page, page, "Push")

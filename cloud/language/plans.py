@@ -16,7 +16,7 @@ Plan = dict[str, Any]
 
 def write_plans(planner: Planner, reads: dict[str, set[str]], name: str) -> tuple[Plan, Plan]:
     """The device's plan and the aggregator's. A whole replay has it all in the first."""
-    device, hub = (_plan(planner, name, on_device) for on_device in (True, False))
+    device, aggregator = (_plan(planner, name, on_device) for on_device in (True, False))
     sources = [flow for flow in planner.policy.flows.values() if flow.stream]
     rates: dict[str, list[Any]] = {}
     for piece in device["pieces"]:
@@ -31,8 +31,10 @@ def write_plans(planner: Planner, reads: dict[str, set[str]], name: str) -> tupl
             lent = place is not Place.DEVICE
             device["gates"].append({"id": gate_id, "lent": lent, "lease_ms": gate.lease_ms})
     sent = [planner.crossings.get(output.pop("stream", "")) for output in device["outputs"]]
-    hub["channels"] = [s and {"stream": s[0].name, "own": s[0].shape.own_device} for s in sent]
-    home = device if planner.mode is Mode.WHOLE else hub
+    aggregator["channels"] = [
+        s and {"stream": s[0].name, "own": s[0].shape.own_device} for s in sent
+    ]
+    home = device if planner.mode is Mode.WHOLE else aggregator
     home["queries"] = {
         query_name: {
             "arguments": query.arguments,
@@ -44,7 +46,7 @@ def write_plans(planner: Planner, reads: dict[str, set[str]], name: str) -> tupl
     if planner.policy.private:
         device["private"] = True
     if planner.policy.devices:
-        hub["devices"] = planner.policy.devices.spec["when"]
+        aggregator["devices"] = planner.policy.devices.spec["when"]
     if planner.mode is Mode.WHOLE:
         stages = [stage for piece in device["pieces"] for stage in piece["stages"]]
         device["timeless"] = all(map(_is_clock_free, stages))
@@ -52,10 +54,10 @@ def write_plans(planner: Planner, reads: dict[str, set[str]], name: str) -> tupl
     fixed = {**device, "streams": sorted(device["streams"])}
     tables = [_source(table) | {"key": table.key} for table in planner.policy.tables.values()]
     outside = tables, [_stream(flow.stream) for flow in sources if flow.stream]
-    device["digest"] = hub["digest"] = digest(
-        _without_sizes(fixed), _without_sizes(hub), outside, length=16
+    device["digest"] = aggregator["digest"] = digest(
+        _without_sizes(fixed), _without_sizes(aggregator), outside, length=16
     )
-    return device, hub
+    return device, aggregator
 
 
 def _source(source: Table | Stream) -> Plan:

@@ -9,7 +9,7 @@ import { Badge, Empty, Facts, Loaded, Page, Said, Some } from "../widgets.js";
 
 // A device's counters of results and messages that it let go.
 const DROPS = /^(dropped_results|publish_(offline|overflow|stale|forbidden))$/;
-const IN_BADGE = ["offline", "never seen", "revoked key", "key in review"];
+const IN_BADGE = ["offline", "never seen", "revoked key"];
 
 export function Devices() {
   const { status } = useApp();

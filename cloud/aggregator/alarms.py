@@ -137,6 +137,12 @@ class AlarmList:
                     dropped += not self._take(policy, name, rule, t, record, now_us)
         return dropped
 
+    def is_news(self, policy: str, rule: str, t: int, record: Record) -> bool:
+        kind = self.rules(policy).get(rule)
+        key = {field: record.get(field) for field in kind.key} if kind else {}
+        known = self.alarms.get(alarm_id(policy, rule, key))
+        return known is None or t > known.changed_us
+
     def set_back(self, by_us: int) -> None:
         """The clock jumps back, and what is shelved stays so for as long as was asked."""
         for found, alarm in self.alarms.items():

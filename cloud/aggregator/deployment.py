@@ -32,6 +32,7 @@ class Deployment(PolicyRecord):
         self.refusals: dict[str, str] = {}
         self.worker = Worker(name, slicer)
         self.tick: tuple[int, bool] | None = None  # the last, if it came after the state was saved
+        self.before_canary: Policy | None = None  # so that its verdict need not compile
         self._lineages: dict[str, Lineages] = {}
 
     @property

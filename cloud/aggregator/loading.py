@@ -45,10 +45,13 @@ def load(state: State, seen: dict[str, LastSeen], position: int, rows: Rows) -> 
             continue
         deployment = state.deployments[name] = Deployment(name, state.slicer)
         texts, deployment.settings = deployment.read_row(records[name]), settings[name]
-        if name not in state.versions:
+        if name not in state.versions and not deployment.removed:
             pushed = deployment.pushed_by, deployment.pushed_us, "", None
             state.versions[name] = Versions(name)
             state.versions[name].add(deployment.text, {}, None, *pushed)
+        if (canary := deployment.watched) and name in state.versions:
+            kept = {version.number for version in state.versions[name].kept}
+            canary.before = canary.before if canary.before in kept else None
         restore_deployment(state, deployment, texts, saved.get(f"policy/{name}"), tables)
         if ticks.get(name) and deployment.runtime:  # it had only moved the clock
             deployment.runtime.tick(*ticks[name])

@@ -18,11 +18,13 @@ from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.model.checkpoints import Checkpoint, Rows
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.effects import Outcome
-from wellhead.cloud.model.entries import Damaged, decode
-from wellhead.cloud.model.errors import DamageError
+from wellhead.cloud.model.entries import SYSTEM, Damaged, SetTokens, decode
+from wellhead.cloud.model.errors import DamageError, RefusedError
 from wellhead.cloud.model.moment import Jump, Moment
+from wellhead.cloud.model.rows import Change
 
 _REPLAY_BATCH = 500
+_OF_WHAT_WAS_LOST = LookupError, ValueError, AssertionError, RefusedError
 
 Value = TypeVar("Value")
 
@@ -37,7 +39,9 @@ class Log(Protocol):
 
 class Store(Protocol):
     repairs: list[str]
+    unrepaired: str | None
 
+    def changes(self, from_us: int, to_us: int) -> list[Change]: ...
     def checkpoint(self) -> tuple[int, Rows] | None: ...
     def position(self) -> int: ...
     def write(self, outcomes: Sequence[Outcome]) -> None: ...
@@ -66,7 +70,9 @@ class Disk:
         if saved := self.store.checkpoint():
             damage += load(state, checkpoints.seen, *saved)
             checkpoints.restored(saved[1])
-        damage += self._replay(state)
+        if holes := self._replay(state):
+            detail = f"entries of {self.log.path} were lost, with any changes that they made"
+            damage.append(Damaged(None, holes[0][0], detail))
         for name in checkpoints.seen.keys() - state.devices.keys():
             del checkpoints.seen[name]
         aggregator = Aggregator(state, checkpoints, config, compiler, root_key)
@@ -74,6 +80,7 @@ class Disk:
             now = Moment(state.now_us, 0)
             for entry in damage:
                 aggregator.pending.record(entry, now)
+            _revoke_again(aggregator, [c for hole in holes for c in self.store.changes(*hole)], now)
             checkpoints.doubt()
             self.write_now(aggregator, now)
         aggregator.damage = [entry.detail for entry in damage]
@@ -84,31 +91,43 @@ class Disk:
         if commit := aggregator.take_commit(now, checkpoint=True):
             _again_if_repaired(self.write, commit)
 
-    def _replay(self, state: State) -> list[Damaged]:
-        """What entries published is dropped: that went out before the crash, or is stale."""
-        outcomes, lost_us = [], []
+    def _replay(self, state: State) -> list[tuple[int, int]]:
+        """Returns the times between which entries were lost.
+
+        What entries published is dropped: that went out before the crash, or is stale.
+        """
+        outcomes, holes = [], []
         for position, data in self.log.recover(state.position):
             logged, before_us = decode(data), state.now_us
             if position > state.position + 1:
                 state.position = position - 1
-                lost_us.append(before_us)
+                holes.append((before_us, logged.now_us))
             try:
                 outcomes.append(replay(state, logged))
-            except (LookupError, ValueError, AssertionError):  # it names something that was lost
-                lost_us.append(before_us)
+            except _OF_WHAT_WAS_LOST:
+                holes.append((before_us, logged.now_us))
             if len(outcomes) == _REPLAY_BATCH:
                 self._store(outcomes)
         self._store(outcomes)
         if self.store.position() > state.position:
             state.position = self.store.position()
-            lost_us.append(state.now_us)
-        detail = f"entries of {self.log.path} were lost, with any changes that they made"
-        return [Damaged(None, since_us, detail) for since_us in lost_us[:1]]
+            holes.append((state.now_us, 1 << 62))
+        return holes
 
     def _store(self, outcomes: list[Outcome]) -> None:
         if stored := [outcome for outcome in outcomes if not outcome.is_empty]:
             _again_if_repaired(self.store.write, stored)
         outcomes.clear()
+
+
+def _revoke_again(aggregator: Aggregator, lost: list[Change], now: Moment) -> None:
+    """The record of changes still tells of the keys and tokens that lost entries had ended."""
+    state = aggregator.state
+    if any(change.action in ("revoke token", "sign out") for change in lost):
+        aggregator.pending.record(SetTokens([], list(state.tokens)), now)
+    ended = {c.device for c in lost if c.action in ("revoke key", "rotate key", "unenroll")}
+    for name in sorted(state.devices.keys() & ended):
+        aggregator.revoke_key(name, SYSTEM, now)
 
 
 def _again_if_repaired(write: Callable[[Value], None], value: Value) -> None:

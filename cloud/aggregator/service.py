@@ -133,7 +133,7 @@ class Service:
             for name, deployment in self.aggregator.state.deployments.items()
             if deployment.failure
         ]
-        found += self._disk.store.repairs
+        found += filter(None, [*self._disk.store.repairs, self._disk.store.unrepaired])
         found += [f"Damage was found at the start: {each}." for each in self.aggregator.damage]
         if warning := self._clock.warning():
             found.append(warning)

@@ -16,13 +16,14 @@ from typing import Any
 
 import cbor2
 
-from wellhead.cloud.model.entries import Logged, decode, encode
+from wellhead.cloud.model.entries import Logged, SetTokens, decode, encode
 from wellhead.cloud.model.errors import ConflictError, RefusedError, check_format
 from wellhead.cloud.server.backup import FORMAT, MANIFEST, SET_ASIDE
 from wellhead.cloud.server.succession import succession
 from wellhead.cloud.storage.files import sync_folder, write_private
 from wellhead.cloud.storage.folder import DataFolder, new_token
 from wellhead.cloud.storage.log import FileLog
+from wellhead.cloud.storage.migration import tokens_of_format_1
 from wellhead.cloud.storage.store import SqliteStore
 
 _MANIFEST_BYTES = 16 << 20
@@ -88,7 +89,7 @@ def restore(path: Path, folder: DataFolder, replace: bool = False) -> dict[str, 
             for name in manifest["files"]:
                 _unpack(archive, name, staged.path)
             position, now_us = _check(staged)
-            entry, is_known = succession(folder, staged.root_key())
+            entry, is_known = succession(folder, staged.root_key(), position)
             _note_restore(staged, position, Logged(entry, now_us))
             has_token = is_known and folder.token_file.exists()
             token = folder.token_file.read_bytes() if has_token else new_token().encode()
@@ -146,10 +147,11 @@ def _check(staged: DataFolder) -> tuple[int, int]:
 
 
 def _note_restore(staged: DataFolder, position: int, logged: Logged) -> None:
+    tokens = SetTokens(list(tokens_of_format_1(staged.tokens) or ()), [])
     staged.tokens.unlink(missing_ok=True)
     with closing(FileLog(staged.log)) as log:
         deque(log.recover(position), maxlen=0)
-        log.append(position + 1, [encode(logged)])
+        log.append(position + 1, [encode(logged._replace(entry=tokens)), encode(logged)])
 
 
 def _swap(folder: DataFolder, staged: DataFolder, before: list[Path], backup: Path) -> str | None:

@@ -37,8 +37,11 @@ class _ReadLog(FileLog):
         pass
 
 
-def succession(old: DataFolder, root_key: bytes) -> tuple[Restored, bool]:
-    """Also whether the old folder could tell. It cannot if it is gone, damaged or another's."""
+def succession(old: DataFolder, root_key: bytes, position: int) -> tuple[Restored, bool]:
+    """Also whether the old folder could tell.
+
+    It cannot if it is gone, damaged, another aggregator's, or behind the backup's `position`.
+    """
     # No aggregator stores a million rows a second, so this is past every position given out.
     serial = time.time_ns() // 1000
     try:
@@ -50,7 +53,7 @@ def succession(old: DataFolder, root_key: bytes) -> tuple[Restored, bool]:
             serial = max(serial, History(old.store).end("", ""))
     except (RefusedError, OSError, sqlite3.Error):
         return Restored([], {}, False, serial), False
-    if aggregator.damage:  # a revocation may be among what was lost
+    if aggregator.damage or aggregator.state.position < position:
         return Restored([], {}, False, serial), False
     state = aggregator.state
     tokens += [caller.row(digest) for digest, caller in state.tokens.items()]

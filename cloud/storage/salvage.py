@@ -63,14 +63,17 @@ class Salvage:
                         whole.execute(f"INSERT OR IGNORE INTO {name} VALUES ({marks})", row)
             whole.execute(f"PRAGMA user_version = {self._format}")
 
-    def report(self, path: Path) -> str:
-        """Once the copy has the present format: put what was lost on its record, and say it."""
+    def report(self, path: Path, progress: tuple[int, int] | None) -> str:
+        """Once the copy has the present format: put what was lost on its record, and say it.
+
+        `progress` is the last position and serial, if this process has written them.
+        """
         now_us = time.time_ns() // 1000
         lost = [_WORDS.get(table, table) for table in self._holes if table != "progress"]
         text = f"{path} was damaged, and has been repaired. "
         text += f"Some of these were lost: {', '.join(lost)}." if lost else "Nothing was lost."
         with transaction(self._new):
-            self._mend_counts()
+            self._mend_counts(progress)
             for hole in self._holes.get("chunks", ()):
                 for gap in self._gaps(*hole, now_us):
                     add_gap(self._new, gap._replace(detail=f"{path.name} was damaged"))
@@ -147,7 +150,7 @@ class Salvage:
             after = holes.pop()[0]
         holes.append((after, before))
 
-    def _mend_counts(self) -> None:
+    def _mend_counts(self, progress: tuple[int, int] | None) -> None:
         """The tables of one row, and the names of rules, without which no row can be used."""
         db = self._new
         found = db.execute("SELECT state FROM stream_state WHERE name = 'aggregator'").fetchone()
@@ -155,11 +158,12 @@ class Salvage:
         if found:
             db.execute("INSERT OR IGNORE INTO checkpoint VALUES (1, ?)", (saved["position"],))
         if not db.execute("SELECT 1 FROM progress").fetchone():
-            db.execute(
-                "INSERT INTO progress SELECT ?, coalesce(max(serial), 0), 0, 0 FROM chunks",
-                (saved["position"],),
-            )
-            db.execute("DELETE FROM chunks WHERE stored_us > ?", (saved["now"],))  # in the log
+            if progress is None:  # the replay at this start gives these again
+                db.execute("DELETE FROM chunks WHERE stored_us > ?", (saved["now"],))
+                last = "SELECT max(serial) AS n FROM chunks UNION SELECT max(expired) FROM rules"
+                [(serial,)] = db.execute(f"SELECT coalesce(max(n), 0) FROM ({last})")
+                progress = saved["position"], serial
+            db.execute("INSERT INTO progress VALUES (?, ?, 0, 0)", progress)
         db.execute(
             "INSERT OR IGNORE INTO rules "
             "SELECT DISTINCT rule, 'damaged', 'rule_' || rule, 0, ?, 0 FROM chunks",

@@ -5,6 +5,7 @@ checkpoints are synced: until then the log can rebuild whatever a power cut take
 """
 
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from wellhead.cloud.model.checkpoints import Checkpoint, Rows
 from wellhead.cloud.model.effects import Outcome
 from wellhead.cloud.model.errors import DamageError, RefusedError, check_format
 from wellhead.cloud.model.moment import Jump
-from wellhead.cloud.model.rows import Rule
+from wellhead.cloud.model.rows import Change, Rule
 from wellhead.cloud.storage.checkpoints import create_tables, read_checkpoint, write_checkpoint
 from wellhead.cloud.storage.database import as_os_errors, transaction
 from wellhead.cloud.storage.files import write_shared
@@ -26,6 +27,7 @@ from wellhead.cloud.storage.salvage import Salvage
 
 FORMAT = 2
 DAMAGED_COPY = "damaged-store.sqlite"
+_REPAIR_AGAIN_S = 60
 
 # A row stamped well ahead of its own arrival came from a wrong clock, and must not stay "latest".
 # Nor may one outrank a row that was stamped after it arrived.
@@ -50,6 +52,9 @@ class SqliteStore:
         self.shipped: int | None = None  # the serial that PostgreSQL has reached, if it is in use
         self.is_suspect = False  # a reader has met damage, so the next `expire` repairs it
         self.repairs: list[str] = []  # what each has lost, in words
+        self.unrepaired: str | None = None  # why the last repair failed
+        self._retry_s = 0.0
+        self._progress: tuple[int, int] | None = None  # as last written
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         reserve = Reserve(path.parent)
         self.retention = Retention(self._db, reserve)
@@ -68,6 +73,10 @@ class SqliteStore:
     def position(self) -> int:
         """The last entry of the log that added something here."""
         return int(self._db.execute("SELECT position FROM progress").fetchone()[0])
+
+    def changes(self, from_us: int, to_us: int) -> list[Change]:
+        query = "SELECT who, action, summary, policy, device FROM changes WHERE t BETWEEN ? AND ?"
+        return [Change(*row) for row in self._db.execute(query, (from_us, to_us))]
 
     def begin_shipping(self) -> int:
         """From now on `expire` minds `shipped`, and saves it. Returns the one last saved."""
@@ -108,6 +117,7 @@ class SqliteStore:
             for gap in gaps:
                 add_gap(self._db, gap)
             self._db.execute("UPDATE progress SET position = ?, serial = ?", (position, serial))
+        self._progress = position, serial
         for folder, name, data in (file for outcome in outcomes for file in outcome.shared):
             if not Path(folder, name).exists():  # a replay gives it again
                 write_shared(Path(folder, name), data, durable=True)
@@ -124,7 +134,8 @@ class SqliteStore:
     def expire(self, now_us: int, jumps: Sequence[Jump] = ()) -> None:
         with self._repairing():
             if self.is_suspect:
-                self._repair()
+                with suppress(OSError):  # retention may make the room that it needs
+                    self._repair()
             self.retention.expire(now_us, jumps, self.shipped)
 
     def close(self) -> None:
@@ -151,18 +162,25 @@ class SqliteStore:
 
     def _repair(self) -> None:
         """What can be read is copied out, and then back in one transaction, so readers go on."""
+        if self.unrepaired and time.monotonic() < self._retry_s:
+            raise OSError(self.unrepaired)
         scratch, kept = self.path.with_name(".repair.sqlite"), self.path.with_name(DAMAGED_COPY)
         try:
             with as_os_errors(self.path), closing(_connect_afresh(scratch)) as whole:
                 salvage = Salvage(self._db, whole)
                 _bring_to_format(whole, self.path)
-                lost = salvage.report(self.path)
+                lost = salvage.report(self.path, self._progress)
                 with suppress(sqlite3.Error), closing(_connect_afresh(kept)) as copy:
                     self._db.backup(copy)  # if there is room
                 whole.backup(self._db)
+        except OSError as error:
+            cause = error.__cause__ or error
+            self.unrepaired = f"{self.path} is damaged, and cannot be repaired yet: {cause}"
+            self._retry_s = time.monotonic() + _REPAIR_AGAIN_S
+            raise OSError(self.unrepaired) from cause
         finally:
             scratch.unlink(missing_ok=True)
-        self.is_suspect = False
+        self.is_suspect, self.unrepaired = False, None
         self.repairs.append(lost)
 
     def _number(self, rule: Rule) -> int:

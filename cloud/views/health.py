@@ -125,6 +125,8 @@ def _of_link(aggregator: Aggregator, device: Device) -> Iterator[Reason]:
 def _of_hardware(heartbeat: dict[str, Any]) -> Iterator[Reason]:
     if disk := heartbeat.get("disk"):
         yield "disk", f"it cannot save, and holds its results back: {disk}"
+    if flash := heartbeat.get("flash"):
+        yield "disk", f"it cannot write to flash, so a restart would undo changes: {flash!s:.200}"
     for name, stream in heartbeat.get("streams", {}).items():
         if stream.get("fault"):
             dead = f" ({', '.join(stream['dead'])})" if stream.get("dead") else ""

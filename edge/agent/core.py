@@ -95,6 +95,7 @@ class Agent:
         self._beat_ms = -_UNANSWERED_MS  # of the last heartbeat
         self.has_news = False
         self.disk_fault: str | None = None  # set by a shell that cannot save, and so cannot send
+        self.flash_fault: str | None = None  # the same on a board, which goes on sending
         self._frame_due_ms: int | None = None
         self.flush_us: int | None = None
         self._states_due_ms = 0
@@ -418,6 +419,8 @@ class Agent:
             heartbeat["plan_format"], heartbeat["float_bits"] = LOWERED, 32 if NARROW else 64
         if self.disk_fault:
             heartbeat["disk"] = self.disk_fault
+        if self.flash_fault:
+            heartbeat["flash"] = self.flash_fault
         return heartbeat
 
     def wait_ms(self) -> int:

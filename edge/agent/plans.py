@@ -50,8 +50,8 @@ class Plans:
         if generation <= policy.heard:
             raise Refused("superseded", "a later generation has been seen")
         policy.heard, policy.removed_ms = generation, None
-        state = policy.waiting and policy.waiting[1]
-        policy.waiting, policy.pause_ms = None, 0
+        waiting, policy.waiting, policy.pause_ms = policy.waiting, None, 0
+        state, self.wants_restart = waiting and waiting[1], False
         self.generation = max(self.generation, generation)
         try:
             if message["type"] == "remove":
@@ -67,6 +67,8 @@ class Plans:
             policy.generation, policy.refused = generation, None
         except Exception as error:  # a plan is outside data, and may be wrong in any way
             self.refuse(policy, message, error, state)
+            if not (policy.engine or policy.waiting):  # the plan before is still to be run
+                policy.waiting = waiting
 
     def try_again(self, policy: Policy) -> None:
         """Start what has waited long enough."""
@@ -89,8 +91,15 @@ class Plans:
                 self._set_values(policy, message)
         except Exception as error:
             self.refuse(policy, message, error, state)
+            order = policy.order
+            if not policy.engine and order and order["generation"] != message["generation"]:
+                try:  # the plan before, which stopped while this one waited
+                    self._install(policy, order, state)
+                except (MemoryError, RuntimeError):
+                    pass
         else:
             policy.generation, policy.refused = message["generation"], None
+            self.wants_restart = False
 
     def stopped(self, policy: Policy, error: Exception) -> None:
         if shortage(error) and policy.order:
@@ -324,6 +333,7 @@ class Plans:
         self._agent.framer.tell_drops(policy, self._agent.framer.progress_us, 0)
         self._agent.close_frame()
         self._agent.keeper.forget(policy)
+        self._swaps += bool(policy.engine)
         policy.engine = None
         blank = self.policies[policy.name] = Policy(policy.name, self.stopped)
         blank.heard, blank.removed_ms = policy.heard, self._agent.clock.tick_ms

@@ -55,7 +55,9 @@ class Flash:
 
     def commit(self, changes: "dict[str, list[bytes] | None]") -> None:
         """Raises OSError. Plans go first: without one, its values and state are ignored."""
-        for name in sorted(changes):
+        # So that a full flash cannot keep a removed policy, which would run again.
+        removed = [name for name in changes if name.startswith("plan") and changes[name] is None]
+        for name in removed + sorted(changes):
             path, data = self._folder + name, changes[name]
             if data is not None:
                 with open(path + ".new", "wb") as file:

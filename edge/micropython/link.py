@@ -251,6 +251,7 @@ class Link:
             if bytes(body[2:]) != b"\x00":
                 raise OSError("it does not let this device read " + agent.down_topic)
             self._retry_ms, self._failures, self.is_connected = _FIRST_RETRY_MS, 0, True
+            self._starved = 0
             agent.connect()
             self._news.link(None)
 
@@ -278,7 +279,7 @@ class Link:
         self.unsent_bytes = self._outgoing.held_bytes
 
     def _drop(self, error: Exception, tick_ms: int) -> None:
-        self.is_connected = False
+        was_connected, self.is_connected = self.is_connected, False
         self._agent.disconnect()
         lingering = self._outgoing.under_way_bytes > 2000
         self._release()
@@ -288,7 +289,9 @@ class Link:
         self._open_ms = tick_ms + pause_ms + self._agent.boot % 250
         self._retry_ms = min(2 * self._retry_ms, _LONGEST_RETRY_MS)
         self._failures += 1
-        if "run out" in cause:
+        if was_connected and "memory" in cause:
+            self._agent.plans.make_room()
+        elif "run out" in cause:
             self._agent.count("out_of_stack" if "stack" in cause else "out_of_heap")
         self._news.link(cause)
         # Once the stretch that TLS needs is splintered, only a restart makes it whole again.

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _STEP_MS = 50
-_USUAL_STEP_MS = 1000  # a Pico checks a P-256 or an RSA signature, or agrees on a key, in this
+_USUAL_STEP_MS = 2000  # a Pico checks a P-256 or an RSA signature, and agrees on a key, in this
 
 
 class _Wire(io.IOBase):

@@ -200,9 +200,11 @@ class Shell:
         try:
             self._flash.commit(changes)
             self.agent.committed()
+            self.agent.flash_fault = None
         except OSError as error:
             self._flash_retry_ms = tick_ms + _FLASH_RETRY_MS
             self.agent.count("disk_errors")
+            self.agent.flash_fault, self.agent.has_news = str(error), True
             self.news.say("disk", f"cannot write to flash: {error}")
         finally:
             self._tell_held_up(began_ms, True)

@@ -129,6 +129,7 @@ class Plant:
                     aggregator.enroll(name, {}, "simulator", self.now)
                 elif aggregator.state.devices[name].revoked:
                     aggregator.rotate_key(name, "simulator", self.now)
+                aggregator.commands.approve_keys([name], "simulator", self.now)
                 key = aggregator.state.devices[name].key(self._root_key)
                 if key != machine.settings.key:
                     machine.settings.key = key

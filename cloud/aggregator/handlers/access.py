@@ -24,12 +24,17 @@ def approve_keys(state: State, entry: entries.ApproveKeys) -> Iterator[Effect]:
 
 
 def restored(state: State, entry: entries.Restored) -> Iterator[Effect]:
-    set_tokens(state, entries.SetTokens(entry.tokens, list(state.tokens)))
+    # The replaced folder may be a copy that went its own way, so the backup's revocations hold too.
+    backup_ms, known = state.now_us // 1000, state.tokens
+    live = [r for r in entry.tokens if r[0] in known or Caller.of_row(r).created_at > backup_ms]
+    set_tokens(state, entries.SetTokens(live, list(state.tokens)))
     for name, device in state.devices.items():
         state.touch(name)
         state.standings.of(name).is_restored = True
         if name in entry.keys:
+            was_revoked = device.revoked
             device.salt, device.mask, device.revoked, device.in_review = entry.keys[name]
+            device.in_review |= was_revoked and not device.revoked
         elif entry.knows_all:
             device.revoked, device.in_review = True, False
         else:

@@ -36,5 +36,6 @@ def cut_segment(state: State, entry: entries.CutSegment) -> Iterator[Effect]:
 def cluster_alarms(state: State, entry: entries.ClusterAlarms) -> None:
     policy, rule, position, events = entry
     state.flink_export.followed[f"{policy}.{rule}"] = position
-    if events:
+    # The database also has the rows from before the rule moved to Flink.
+    if events := [each for each in events if state.alarm_list.is_news(policy, rule, *each)]:
         follow_rows(state, make_chunks(Rule(policy, rule, False, 0), [], events))

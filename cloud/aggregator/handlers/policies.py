@@ -24,9 +24,11 @@ def push(state: State, entry: entries.Push) -> Iterator[Effect]:
     name, old = entry.policy, state.deployments.get(entry.policy)
     before = state.versions[name].newest.number if old and not old.removed else None
     settings = old.settings if old and not old.removed else []
+    earlier = old.policy if old and entry.canary and not state.flink_export.folder else None
     yield from deploy(state, entry)
     deployment, number = state.deployments[name], state.versions[name].newest.number
     deployment.canary, deployment.expires_us = None, entry.expires_us
+    deployment.before_canary = earlier
     pushed = Change(entry.who, "push", f"Pushed {name}, version {number}", name)
     if entry.canary:
         deployment.canary = Canary(number, before, entry.canary[1], settings)
@@ -39,7 +41,10 @@ def rollback(state: State, entry: entries.Rollback) -> Iterator[Effect]:
     name, versions = entry.policy, state.versions[entry.policy]
     old = versions.find(entry.number)
     note = f"back to version {entry.number}" + (entry.reason and f": {entry.reason}")
-    again = entries.Push(name, old.text, versions.tables(old), entry.who, ready=entry.ready)
+    kept = state.deployments[name].before_canary if name in state.deployments else None
+    is_usable = kept and kept.text == old.text and not state.flink_export.folder
+    ready = entry.ready or (kept if is_usable else None)
+    again = entries.Push(name, old.text, versions.tables(old), entry.who, ready=ready)
     yield from deploy(state, again, note, entry.number)
     deployment = state.deployments[name]
     if canary := deployment.watched:
@@ -119,8 +124,8 @@ def deploy(
     introduce(state, deployment, state.devices.values(), is_new)
 
     def tune(runtime: PolicyRuntime) -> None:
-        if is_new and previous and settings:
-            runtime.take_settings(settings, previous)
+        if is_new and settings:  # it may have failed to compile at the start
+            runtime.take_settings(settings, previous or runtime.policy)
 
     state.send(deployment, deployment.tuning(tune))
     state.outside.follow(name, deployment.policy, state.now_us)

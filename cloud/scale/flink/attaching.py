@@ -69,7 +69,7 @@ def attach_cluster(service: Service, identity: str) -> SharedFolder | None:
 
     async def keep_trimming() -> None:
         while True:
-            with suppress(OSError):  # the next segment reports a failing folder
+            with suppress(OSError, RefusedError):  # the next segment reports a failing folder
                 await asyncio.to_thread(trimmer.trim)
             await asyncio.sleep(_TRIM_S)
 

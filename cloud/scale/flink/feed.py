@@ -34,7 +34,8 @@ class Feed:
     async def step(self) -> bool:
         """Returns whether more rows wait."""
         cluster, has_more = self._aggregator.cluster, False
-        with suppress(OSError):  # the next segment reports a failing folder
+        # With no report that can be read, its clock stands still, and its rows go stale.
+        with suppress(OSError, RefusedError):
             for report in await asyncio.to_thread(list, self._folder.reported("job")):
                 cluster.clock_us = report["mark"]
             if not self._rounds % _FAILURES_EVERY:

@@ -10,6 +10,7 @@ from tests.cloud.aggregator.site import Site
 from wellhead.cloud.control.tokens import Role, Tokens
 from wellhead.cloud.server.backup import write_backup
 from wellhead.cloud.server.restore import restore
+from wellhead.cloud.storage.folder import DataFolder
 
 NAMES = ("kept", "revoked", "rotated", "unenrolled")
 
@@ -93,3 +94,18 @@ def test_a_position_from_before_the_restore_skips_no_row(site, is_gone):
     site.commit()
     rows, position = site.history.after("p", "notes", site.position, 10)
     assert [record["n"] for _, record in rows] == [3] and position < 2**53
+
+
+def test_an_older_copy_of_the_folder_lets_nobody_back_in(site, tmp_path):
+    restore(site.backup, older := DataFolder(tmp_path / "standby"))
+    with site.backup.open("wb") as file:
+        write_backup(site.folder, file)
+    site.folder = older
+    assert restore(site.backup, older, replace=True)["warning"]
+    site.restart()
+    site.aggregator.commands.approve_keys(None, "admin", site.now)
+    del site.devices["unenrolled"]
+    for device in site.devices.values():
+        device.heartbeat()
+    assert [name for name in site.devices if site.view(name)["online"]] == ["kept"]
+    assert working(site) == []

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.cloud.aggregator.site import START_US, Site
+from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.model.errors import RefusedError, UnavailableError
 from wellhead.cloud.server.checkup import check_aggregator
 from wellhead.cloud.storage.folder import DataFolder
@@ -151,3 +152,42 @@ def test_a_lost_log_is_a_gap_and_new_rows_are_stored(folder):
         site.commit()
         assert site.values("notes", "n") == [*range(61)]
         assert [gap["reason"] for gap in site.gaps()] == ["damaged"]
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+def test_a_lost_count_of_rows_changes_no_row_and_no_position(folder, is_running):
+    with closing(Site(folder.path, ms=59_000)) as site:
+        before = site.history.numbered_after("p", "notes", 0, 100)
+        [(page,)] = site.history._ask("SELECT rootpage FROM sqlite_master WHERE name = 'progress'")
+        store = site.disk.store
+        store._db.executescript("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA shrink_memory")
+        overwrite(folder.store, (page - 1) * PAGE, bytes(PAGE))
+        if is_running:
+            store.is_suspect = True
+            store.expire(START_US)
+        else:
+            site.restart()
+        assert site.disk.store.repairs
+        assert site.history.numbered_after("p", "notes", 0, 100) == before
+
+
+def test_a_key_that_a_lost_entry_revoked_stays_revoked(folder):
+    with closing(Site(folder.path, ms=59_000)) as site:
+        site.commit(checkpoint=True)
+        site.aggregator.revoke_key("a", "the one who revoked", site.now)
+        site.commit()
+        site.post("note", device="x", n=60)
+        site.commit()
+        spoil(max(folder.log.iterdir()), b"the one who revoked")
+        site.restart()
+        assert site.aggregator.damage and site.view("a")["revoked"]
+
+
+def test_params_outlive_a_start_at_which_their_policy_cannot_be_compiled(folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(State, "compile", lambda *_: 1 / 0)
+        site = Site(folder.path, ms=59_000)
+    with closing(site):
+        assert site.aggregator.deployment("p").failure
+        site.push(POLICY)
+        assert [each.value for each in site.aggregator.deployment("p").settings] == [7]

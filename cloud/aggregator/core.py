@@ -112,6 +112,8 @@ class Aggregator(Machine):
         if to is None:
             raise ConflictError(f"`{name}` has no earlier version; `wellhead remove` stops it")
         old = versions.find(to)
+        for table in old.tables.keys() - versions.tables(old).keys():
+            raise RefusedError(f"damage to the store took the table `{table}` of version {to}")
         return to, self.admission.admit_with(name, old.text, versions.tables(old))
 
     def rollback(self, to: int, admitted: Admitted, who: str, now: Moment) -> dict[str, Any]:

@@ -33,8 +33,7 @@ def load(state: State, seen: dict[str, LastSeen], position: int, rows: Rows) -> 
     damage = [*_load_devices(state, seen, rows, saved)]
     state.tokens.update((row[0], Caller.of_row(row)) for row in rows["tokens"])
     for name, *fields in rows["versions"]:
-        if {*(version := Version(*fields)).tables.values()} <= tables.keys():
-            state.versions.setdefault(name, Versions(name)).keep(version, tables)
+        state.versions.setdefault(name, Versions(name)).keep(Version(*fields), tables)
     settings, records = defaultdict(list), {row[0]: row for row in rows["policies"]}
     for name, device, *setting in rows["params"]:
         if device is None or device in state.devices:

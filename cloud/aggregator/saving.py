@@ -34,6 +34,9 @@ def restore_deployment(
             deployment.add_version(state.compile(deployment.name, text))
         if saved is not None:
             snapshot, deployment.refusals = cbor2.loads(saved)
+            for table in (name for name, rows in snapshot["tables"].items() if rows not in tables):
+                lost = f"damage to the store took its table `{table}`; push it again"
+                return state.stop(deployment, lost)
             tags = {name: device.tags for name, device in state.devices.items()}
             known = tags, deployment.settings, tables
             versions = list(deployment.versions.values())

@@ -72,12 +72,13 @@ class Versions:
         )
 
     def tables(self, version: Version) -> Tables:
-        return {name: self.rows[found] for name, found in version.tables.items()}
+        """Without those that damage to the store has taken."""
+        return {n: self.rows[found] for n, found in version.tables.items() if found in self.rows}
 
     def keep(self, version: Version, rows: Mapping[str, PackedRows]) -> None:
         """One that was saved."""
         self.kept.append(version)
-        self.rows |= {found: rows[found] for found in version.tables.values()}
+        self.rows |= {found: rows[found] for found in version.tables.values() if found in rows}
 
     def snapshot(self) -> dict[str, Any]:
         """For a handover."""

@@ -4,7 +4,7 @@
 _WORDS = {
     "outbox": "the device's outbox was full",
     "restart": "the agent was not running",
-    "damaged": "the device's saved state could not be read",
+    "damaged": "what was saved could not be read",
     "sensor": "a sensor failed",
     "overrun": "samples were not read in time",
     "slow": "a rule could not keep up",

@@ -166,7 +166,8 @@ class Health:
         key = "stream", self._stream
         if self.fault and (not fault or dead != self.dead):
             self._framer.close_gap(key, t)
-            since_us = t - 1
+            # If it has fallen silent, its other fields have been missing since the last reading.
+            since_us = self.heard_us if fault is self._driver.silence else t - 1
         if fault and (not self.fault or dead != self.dead):
             self.since_us, self.has_failed = min(since_us + 1, t), True
             self.proven = self.proven and dead is not None

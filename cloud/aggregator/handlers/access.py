@@ -42,4 +42,4 @@ def restored(state: State, entry: entries.Restored) -> Iterator[Effect]:
         if device.online and not device.is_admitted:
             presence(state, entries.Presence(name, False, False))
     yield SkipSerials(entry.least_serial)
-    yield Change(entries.SYSTEM, "restore", "Restored the data folder from a backup")
+    yield Change(entries.SYSTEM, "restore", "A backup of this moment was restored")

@@ -191,3 +191,17 @@ def test_params_outlive_a_start_at_which_their_policy_cannot_be_compiled(folder,
         assert site.aggregator.deployment("p").failure
         site.push(POLICY)
         assert [each.value for each in site.aggregator.deployment("p").settings] == [7]
+
+
+def test_a_lost_table_stops_its_policy_by_name_and_the_versions_stay(folder):
+    text = 'table t = file("t.csv") key k\nr = s |> map {v: t[value].v} |> store'
+    with closing(Site(folder.path, ms=59_000)) as site:
+        site.push(text, "q", {"t.csv": b"k,v\n1,2\n"})
+        site.commit(checkpoint=True)
+        site.disk.store._db.execute("UPDATE table_rows SET data = x'80'")
+        site.restart()
+        site.commit()
+        assert "its table `t`; push it again" in site.aggregator.deployment("q").failure
+        with pytest.raises(RefusedError, match="`t` of version 1"):
+            site.aggregator.admit_earlier("q", 1)
+        assert site.push(text, "q", {"t.csv": b"k,v\n1,2\n"})["number"] == 2

@@ -271,6 +271,9 @@ class Losses:
             for found in list(standing.open):
                 if found.reason not in (CLOCK, STATE_LOST) and found.from_us < gap.from_us:
                     self._close(standing, found, gap.from_us)
+            if gap.to_us - gap.from_us > _UNBROKEN_US:
+                what = "the device has been off"
+                note_overtaken(self._state, device.name, Scope(), gap.to_us, what)
 
     def _hit(
         self,

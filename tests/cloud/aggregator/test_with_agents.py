@@ -262,6 +262,23 @@ def test_a_row_is_not_current_between_a_restart_and_the_rows_after_it(plant):
     assert plant.doubt("raw") is None
 
 
+def test_a_row_from_before_a_device_was_off_is_not_current_again(plant, monkeypatch):
+    text = POLICY + "cool = temp |> filter value < 50 |> store"
+    plant.aggregator.push("p", text, {}, "me", plant.now)
+    plant.run(8000)
+    plant.crowd.set_connected("a", False, plant.now_ms)
+    with monkeypatch.context() as patch:
+        patch.setattr(plant.device, "take_turn", lambda now_ms: now_ms + 1000)
+        plant.read(55, 60_000)
+    plant.device.connected = True
+    plant.restart_device("a")
+    plant.run(8000)
+    assert (plant.doubt("raw"), plant.alarm()) == (None, (False, False))
+    assert str(plant.doubt("cool")).startswith("not restated")
+    plant.read(10, 1000)
+    assert plant.doubt("cool") is None
+
+
 def test_what_a_device_lost_before_it_was_enrolled_again_is_a_gap_of_its_rules(plant):
     plant.aggregator.unenroll("a", "me", plant.now)
     plant.run(5000)

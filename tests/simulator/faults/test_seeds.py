@@ -23,7 +23,7 @@ from wellhead.protocol.reader import Frame
 from wellhead.simulator.faults import Broken, run_seed, story, troubles
 
 # Each of these has found a fault, for as long as the stories stay as they are.
-FOUND = 23, 93, 182, 293, 316, 641, 709, 776, 789, 891, 2578
+FOUND = 23, 93, 182, 293, 316, 641, 709, 776, 789, 891, 2360, 2578
 
 
 @pytest.mark.parametrize("seed", [*range(12), *FOUND])

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+# Read at once: a test may set it for itself before the session's fixture is first asked for.
+MICROPYTHON = os.environ.get("WELLHEAD_MICROPYTHON", "micropython")
 
 
 def missing(advice):
@@ -23,7 +25,7 @@ def recordings():
 
 @pytest.fixture(scope="session")
 def micropython():
-    return shutil.which(os.environ.get("WELLHEAD_MICROPYTHON", "micropython")) or missing(
+    return shutil.which(MICROPYTHON) or missing(
         "needs MicroPython on PATH: micromamba install -c conda-forge micropython"
     )
 

@@ -33,3 +33,5 @@ class poll:
         wait_us = 10 if events else max(10, 1000 * wait_ms, stride_us)
         time.run_to(min(until_us, time.now_us + wait_us))
         return events
+
+    ipoll = poll

@@ -54,6 +54,7 @@ def test_an_output_does_not_wait_for_a_long_block(roomy_board, stages, longest_m
     board.start(ADC.format(10_000) + RELAY, "r = s |> " + stages)
     board.run(200)
     assert longest_ms - 2 < max(block_sizes(board, 500)) / 10 <= longest_ms
+    assert board.gaps == []
 
 
 def test_a_wrong_pin_and_a_failing_function_are_reported_and_stop_nothing_else(board):

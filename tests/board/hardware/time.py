@@ -12,12 +12,17 @@ timers = []
 def run_to(t, held=False):
     """While `held`, as in a garbage collection, the timers' callbacks are left out."""
     global now_us
-    for timer in timers:
-        while timer.due <= t:
-            now_us = max(now_us, timer.due)
-            timer.due += timer.period
-            if not held:
-                timer.callback(timer)
+    while timers:
+        timer = timers[0]
+        for other in timers:
+            if other.due < timer.due:
+                timer = other
+        if timer.due > t:
+            break
+        now_us = max(now_us, timer.due)
+        timer.due += timer.period
+        if not held:
+            timer.callback(timer)
     now_us = max(now_us, t)
 
 

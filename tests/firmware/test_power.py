@@ -185,6 +185,7 @@ def test_a_cut_during_flash_is_mended_by_flashing_again_and_keeps_the_plan(site,
     original = pico.file.read_text()
     writes = shed.count_writes(lambda: flash_with(200).check_returncode())
     site.run_until(shed.lit, 120_000)
+    shed.settle()  # or the cut may come in a write of the agent's, before the copy
     shed.cut_in_one_of(writes // 2 + 1)
     assert "flash again" in flash_with(400).stderr.lower()
     assert not pico.is_on

@@ -118,7 +118,8 @@ def test_noise_and_lines_cut_short_stop_nothing_and_a_long_plan_arrives(site, li
     for junk in (b"\x03", b"\x03\x03\x03", chance.randbytes(2000)):
         bridge.port.write(junk)
         site.run(1100)
-    site.run_until(lambda: "running long" in bridge.log)
+    # Not by the bridge's log: a line of it that noise hits is not sent again.
+    site.run_until(lambda: site.device("shed")["policies"]["long"]["running"])
     assert max(len(message.payload) for message in sizes) > 2500
     bridge.to_board = bridge.from_board = lambda data: data
     catches_up(site)

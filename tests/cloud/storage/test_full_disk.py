@@ -1,6 +1,7 @@
 """A real disk that fills up: a small tmpfs, mounted in a namespace of the test's own."""
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -32,6 +33,17 @@ class Later(Plant):
     def post(self, n, size_bytes=50_000):
         return self.http.post("/api/streams/s", json={"n": n, "blob": os.urandom(size_bytes).hex()})
 
+    def is_paused_with_its_reserve(self):
+        """Retention lets it go for moments, in which another program could take that room."""
+        self.server.send_signal(signal.SIGCONT)
+        until(self.has_reserve, "the reserve")
+        self.server.send_signal(signal.SIGSTOP)
+        os.waitpid(self.server.pid, os.WUNTRACED)
+        return self.has_reserve()
+
+    def has_reserve(self):
+        return (self.folder.path / ".reserve").stat().st_size >= 1 << 20
+
     def crash_with_no_room(self):
         self.kill(self.server)
         with suppress(OSError), (self.folder.path / "other").open("ab", buffering=0) as file:
@@ -43,6 +55,7 @@ def fill_and_free(plant):
     plant.serve()
     plant.http.put("/api/policies/p", json={"text": POLICY}).raise_for_status()
     taken = next(n for n in range(200) if plant.post(n).status_code == 503)
+    until(plant.is_paused_with_its_reserve, "a pause")
     plant.crash_with_no_room()
 
     plant.shift_s = 15

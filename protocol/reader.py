@@ -60,6 +60,7 @@ class Frame:
     progress_us: int
     parts: list[Part]
     gaps: list[Gap]
+    overdue: list[Gap]  # losses only if this is the last frame of its boot
 
     def follows(self, last_seq: int) -> bool:
         """Whether to take this frame, when `last_seq` (0 for none) is the last of its origin."""
@@ -98,6 +99,7 @@ def read_frame(message: dict[str, Any]) -> Frame:
             results, size = _unpack(packed, shift, first_step, room)
             parts.append(Part(policy, digest, results))
             room -= size
+        gaps = message.get("gaps", ())
         return Frame(
             origin=origin,
             seq=seq,
@@ -106,7 +108,8 @@ def read_frame(message: dict[str, Any]) -> Frame:
             backlog=_integer(message.get("backlog", 0)),
             progress_us=_time(message["progress"] + shift),
             parts=parts,
-            gaps=[_gap(gap) for gap in message.get("gaps", ())],
+            gaps=[_gap(gap) for gap in gaps if "overdue" not in gap],
+            overdue=[_gap(gap) for gap in gaps if "overdue" in gap],
         )
     except _BAD_DATA as error:
         raise Refused("malformed", f"a bad frame: {error}") from None

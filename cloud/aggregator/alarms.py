@@ -98,10 +98,10 @@ class AlarmList:
             known[policy, rule] = digest(self._key(each) for each in alarms if each.active)
         return known[policy, rule]
 
-    def doubt(self, device: str, is_lost: bool = False) -> None:
+    def doubt(self, device: str, is_lost: bool = False, policy: str | None = None) -> None:
         """Until the device tells each again, or its digest agrees on one that it has not lost."""
         for found, alarm in self._by_device.get(device, {}).items():
-            if self.rules(alarm.policy)[alarm.rule].origin:
+            if policy in (None, alarm.policy) and self.rules(alarm.policy)[alarm.rule].origin:
                 self.unsure.add(found)
                 self.to_change(found).is_lost |= is_lost
 

@@ -99,7 +99,7 @@ class Clock:
         if wall_us < EARLIEST_US <= self._now_us:
             return False
         is_borne_out = self._is_guess or step_us < 2 * max(self._leads_us.values(), default=0)
-        is_undoing = any(10 * abs(step_us + by_us) < abs(by_us) for _, by_us in self.jumps[-2:])
+        is_undoing = any(jump.is_undone_by(step_us) for jump in self.jumps[-2:])
         patience_us = self._patience_us * (10 if abs(step_us) > _LARGE_US else 1)
         has_stood = self._steady_us - self._doubted_since_us >= patience_us
         return has_stood or is_undoing or (step_us > 0 and is_borne_out)

@@ -68,7 +68,8 @@ class FaultWatch:
         session.timely_ms = max(session.timely_ms, now.steady_ms - lag_ms)
         if not frame.backlog:
             self._holding.discard(device.name)
-        if not (known := self._standings.of(device.name).faults):
+        standing = self._standings.of(device.name)
+        if not ((known := standing.faults) or standing.open):
             return
         over = []
         session.mended_us = min(session.mended_us, now.us)  # the clock may have jumped back
@@ -76,7 +77,13 @@ class FaultWatch:
             over, session.mended = session.mended, []
         if not frame.backlog:
             over.append((BEHIND, Scope()))
-        if (left := [fault for fault in known if _identity(fault) not in over]) != known:
+        left = [fault for fault in known if _identity(fault) not in over]
+        # A frame may be the first to tell of a failure. The next heartbeat confirms or ends it.
+        told = {fault.scope.stream for fault in known}
+        for gap in standing.open if not frame.backlog else ():
+            if gap.scope.stream and gap.scope.stream not in told:
+                left.append(_of_sensor(gap.scope, gap.detail, min(gap.from_us, now.us)))
+        if left != known:
             self._pending.record(entries.Faults(device.name, left), now)
 
     def _note_gates(self, name: str, heartbeat: dict[str, Any], now: Moment) -> None:
@@ -103,9 +110,7 @@ def _reported(heartbeat: dict[str, Any], now_us: int) -> Iterator[Fault]:
     for name, stream in heartbeat["streams"].items():
         if fault := stream.get("fault"):
             dead = sorted(stream["dead"]) if stream.get("dead") else None
-            what = ", ".join(f"{name}.{each}" for each in dead) if dead else name
-            since_us = min(stream.get("since") or now_us, now_us)
-            yield Fault(SENSOR, _short(f"{what} ({fault})"), since_us, Scope(name, dead))
+            yield _of_sensor(Scope(name, dead), fault, min(stream.get("since") or now_us, now_us))
     if disk := heartbeat.get("disk"):
         yield Fault(DISK, _short(disk), now_us)
     for policy, report in heartbeat["plans"].items():
@@ -117,6 +122,11 @@ def _reported(heartbeat: dict[str, Any], now_us: int) -> Iterator[Fault]:
         for rule, why in (report.get("slow") or {}).items():
             scope = Scope(policy=policy, rules=[rule])
             yield Fault("rule stopped", _short(f"{rule} ({why})"), now_us, scope)
+
+
+def _of_sensor(scope: Scope, why: str | None, since_us: int) -> Fault:
+    what = ", ".join(f"{scope.stream}.{each}" for each in scope.fields or ()) or scope.stream
+    return Fault(SENSOR, _short(f"{what} ({why})"), since_us, scope)
 
 
 def _short(text: str) -> str:

@@ -17,6 +17,7 @@ _FORMER_BOOTS = 4  # an outbox drains in order, so only the last can have frames
 _SAVED = (
     *("faults", "missing", "ended", "closed", "last_closed", "is_restored", "dropped_us"),
     *("awaited", "open", "running", "late", "shift_us", "untold", "differences"),
+    *("overdue", "ran"),
 )
 
 
@@ -43,6 +44,8 @@ class Standing:
     open: list[OpenGap] = field(default_factory=list)
     running: list[list[str]] = field(default_factory=list)  # the plans that `open` was fitted to
     late: dict[str, Gap] = field(default_factory=dict)  # by policy and rule, to be made longer
+    overdue: list[Gap] = field(default_factory=list)  # stored if its boot sends no further frame
+    ran: list[str] = field(default_factory=list)  # policies, before it was enrolled anew
     shift_us: int = 0  # added to the times of its latest boot, whose clock is ahead
     untold: list[str] = field(default_factory=list)  # policies whose alarms it must restate
     differences: dict[str, int] = field(default_factory=dict)  # POLICY.RULE -> xor of digests
@@ -56,8 +59,8 @@ class Standing:
         others = [fault for fault in self.ended if fault.scope != scope]
         self.ended = [*others[-_MAX_ENDED:], Fault(MISSING, f"{what} since", t, scope, JUST_ENDED)]
 
-    def set_back(self, moved: Callable[[int], int]) -> None:
-        """Else rows would be taken for older than these times until the clock had passed them."""
+    def move_times(self, moved: Callable[[int], int]) -> None:
+        """At a jump of the clock, since rows are judged by whether they are older than these."""
 
         def fault(each: Fault) -> Fault:
             return each._replace(since_us=moved(each.since_us))
@@ -82,6 +85,7 @@ class Standing:
         found.ended = [Fault.restore(each) for each in found.ended]
         found.missing = found.missing and Fault.restore(found.missing)
         found.late = {name: Gap(*gap) for name, gap in found.late.items()}
+        found.overdue = [Gap(*gap) for gap in found.overdue]
         found.open = [
             OpenGap(reason, Scope(*scope), from_us, detail, {p: Gap(*g) for p, g in stored.items()})
             for reason, scope, from_us, detail, stored in found.open
@@ -120,14 +124,17 @@ class Standings:
         """Its outbox may come back under a new key, with frames that have been taken, and
         with more from the time of the gaps that were `lasting`.
         """
-        self._devices.pop(device.name, None)
+        awaited = self._devices.pop(device.name, Standing()).awaited
         if device.taken:
             taken = dict(list(device.taken.items())[-_FORMER_BOOTS:])
-            self._former[device.name] = [taken, device.progress_us, lasting]
+            ran = [policy for policy in device.holds if policy not in awaited]
+            self._former[device.name] = [taken, device.progress_us, lasting, ran]
 
     def enroll(self, device: Device) -> None:
-        device.taken, device.progress_us, lasting = self._former.pop(device.name, ({}, None, []))
-        self.of(device.name).open = Standing.restore({"open": lasting}).open
+        if former := self._former.pop(device.name, None):
+            standing = self.of(device.name)
+            device.taken, device.progress_us, lasting, standing.ran = former
+            standing.open = Standing.restore({"open": lasting}).open
 
     def set_former_back(self, moved: Callable[[int], int]) -> None:
         for known in self._former.values():

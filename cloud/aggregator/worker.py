@@ -200,7 +200,7 @@ class Worker:
         self._pack_rows()
         rule = rule_of(self._policy, output, output["version"])
         chunk = chunk_of_columns(rule, output["key"], series.times, series.fields)
-        self.results.chunks.append(chunk)
+        self.results.chunks.append(chunk._replace(is_in_order=True))
         return True
 
     def _run(self, step: Step) -> None:
@@ -245,7 +245,9 @@ class Worker:
         stored, self._stored = self._stored, {}
         for output, events in stored.values():
             rule = rule_of(self._policy, output, output["version"])
-            self.results.chunks += make_chunks(rule, output["key"], events)
+            # A device's frames are taken in order, even where its clock has been set back.
+            is_in_order = self.steps[0].device is not None and "device" in output["key"]
+            self.results.chunks += make_chunks(rule, output["key"], events, is_in_order)
 
     def _allowance_s(self) -> float:
         """Catching up after a pause, and closing a window of many keys, are honest work."""

@@ -25,6 +25,9 @@ class Jump(NamedTuple):
         by_us = after_us - before_us
         return cls(after_us, by_us) if before_us > 0 and abs(by_us) > _LEAST_JUMP_US else None
 
+    def is_undone_by(self, step_us: int) -> bool:
+        return 10 * abs(step_us + self.by_us) < abs(self.by_us)
+
 
 def surely_ago(now_us: int, age_us: int, jumps: Sequence[Jump]) -> int:
     """What happened before this time is surely `age_us` old. A jump counts after a day."""

@@ -36,6 +36,7 @@ class Chunk(NamedTuple):
     rows: int
     data: bytes
     newest: bytes  # the row at `last_t` alone, packed the same way
+    is_in_order: bool = False  # these follow the key's earlier rows, whatever their times say
 
 
 class Gap(NamedTuple):
@@ -68,13 +69,15 @@ class Change(NamedTuple):
     device: str | None = None
 
 
-def make_chunks(rule: Rule, key: list[str], events: list[Event]) -> Iterator[Chunk]:
+def make_chunks(
+    rule: Rule, key: list[str], events: list[Event], is_in_order: bool = False
+) -> Iterator[Chunk]:
     for group in _by_key(key, events):
         if len(group) == 1:  # a window that closes for many keys gives one of these for each
             [(t, record)] = group
             names = [name for name in record if name not in key]
             data = cbor2.dumps([t, [0], names, [[record[name]] for name in names]])
-            yield Chunk(rule, _key_text(key, record), t, t, 1, data, data)
+            yield Chunk(rule, _key_text(key, record), t, t, 1, data, data, is_in_order)
             continue
         times = [t for t, _ in group]
         last_t = max(times)
@@ -88,6 +91,7 @@ def make_chunks(rule: Rule, key: list[str], events: list[Event]) -> Iterator[Chu
             len(group),
             data,
             _pack([last_t], [newest], key),
+            is_in_order,
         )
 
 

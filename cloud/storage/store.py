@@ -30,11 +30,11 @@ DAMAGED_COPY = "damaged-store.sqlite"
 _REPAIR_AGAIN_S = 60
 
 # A row stamped well ahead of its own arrival came from a wrong clock, and must not stay "latest".
-# Nor may one outrank a row that was stamped after it arrived.
+# Nor may one outrank a row that was stamped after it arrived, or that is known to follow it.
 _SET_LATEST = f"""
 INSERT INTO latest VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
 SET t = excluded.t, stored_us = excluded.stored_us, data = excluded.data, version = excluded.version
-WHERE excluded.t >= min(t, stored_us) OR t > excluded.stored_us + {WRONG_CLOCK_US}
+WHERE ? OR excluded.t >= min(t, stored_us) OR t > excluded.stored_us + {WRONG_CLOCK_US}
 """
 _ADD_CHANGE = "INSERT INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?)"
 _ADD_RULE = "INSERT INTO rules VALUES (NULL, ?, ?, ?, ?, 0) ON CONFLICT DO "
@@ -105,13 +105,13 @@ class SqliteStore:
                     self._db.execute(_ADD_CHANGE, (now_us, *change))
                 for rule in outcome.rules:
                     self._db.execute(_SET_KEEP, rule[:4])
-                for rule, key, first_t, last_t, rows, data, newest in outcome.chunks:
+                for rule, key, first_t, last_t, rows, data, newest, is_in_order in outcome.chunks:
                     number = rules.get(rule) or rules.setdefault(rule, self._number(rule))
                     serial += rows
                     chunks.append(
                         (serial, number, key, first_t, last_t, now_us, data, rule.version)
                     )
-                    latest.append((number, key, last_t, now_us, newest, rule.version))
+                    latest.append((number, key, last_t, now_us, newest, rule.version, is_in_order))
             self._db.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?, ?, ?)", chunks)
             self._db.executemany(_SET_LATEST, latest)
             for gap in gaps:

@@ -29,6 +29,8 @@ class Clock:
         # The message left after the tick that it echoes, which bounds how old it can be.
         latest_us = sent_us + (self.tick_ms - echoed_tick_ms + 1) * 1000
         error_us = min(max(self.now_us, sent_us), latest_us) - self.now_us
+        if error_us < sent_us - latest_us < -_TOLERANCE_US:
+            error_us = sent_us - self.now_us  # after a silence, that bound would leave it ahead
         if abs(error_us) <= tolerance_us:
             self._offset_us += min(max(error_us, -_NUDGE_US), _NUDGE_US)
             return 0

@@ -327,7 +327,8 @@ class Agent:
         if not (changes or self.outbox.uncommitted() or tick_ms >= self._states_due_ms):
             return {}
         # The state must be that of the end of the last frame, or a restart would repeat results.
-        self.close_frame()
+        if self.framer.results or (tick_ms >= self._states_due_ms and self.framer.overdue()):
+            self.framer.cut()
         self.keeper.save_states()
         self._states_due_ms = tick_ms + self.settings.heartbeat_ms
         changes = dict(changes)

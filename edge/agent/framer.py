@@ -36,6 +36,7 @@ class Framer:
         self.alarm = False
         self.results = 0
         self.urgent = False
+        self.sources: list[Any] = []  # the health of each stream
         self.tell_start: Any = None  # adds the gap that a boot's first frame must carry
 
     def sink(self, policy: "Policy", channel: int, urgent: bool) -> "Callable[[int, Any], None]":
@@ -102,7 +103,11 @@ class Framer:
                 self.close_gap(key, min(t, policy.lost.pop(rule)[1]))
 
     def has_open_gaps(self) -> bool:
-        return bool(self._open)
+        return bool(self._open or self.overdue())
+
+    def overdue(self) -> "list[Any]":
+        found = [health.overdue(self.progress_us) for health in self.sources]
+        return [gap for gap in found if gap]
 
     def close_gaps(self) -> "dict[Any, Any]":
         """Ends the open gaps and the frame, and gives what `reopen_gaps` takes."""
@@ -139,9 +144,8 @@ class Framer:
         parts.insert(0, bytes((0x99, len(parts) >> 8, len(parts) & 255)))
         try:
             data = b"".join(parts)
-            self._outbox.add(
-                self.from_us, self.progress_us, data, self.results, self.alarm, self.gaps
-            )
+            gaps = self.gaps + self.overdue()
+            self._outbox.add(self.from_us, self.progress_us, data, self.results, self.alarm, gaps)
         except (MemoryError, RuntimeError):  # the writers are empty, so the next frame says this
             self.lose("failed", self.from_us, self.progress_us, {"results": self.results})
             self._outbox.lost_alarm, self.results = self.alarm, 0

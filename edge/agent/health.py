@@ -34,6 +34,7 @@ class Health:
         self._is_whole = False  # a rule passes on the other fields
         self.heard_us = self._patience_us = self._hole_us = self._told_us = 0
         self._nulls: dict[str, int] = {}  # each field that is null now, and since when
+        framer.sources.append(self)
 
     def watch(self, t: int, fields: "Any", wanted: "Any") -> None:
         """`wanted` is the rates and the fields that the driver is started with."""
@@ -86,6 +87,14 @@ class Health:
                 if t - before_us > self._hole_us:
                     self._framer.lose("sensor", before_us + 1, t, {"stream": self._stream})
                 before_us = t
+
+    def overdue(self, t: int) -> "dict[str, Any] | None":
+        """A silence that is not yet a failure, and of which a restart would leave no word."""
+        if self.fault or not (self.proven and 0 < self._hole_us < t - self.heard_us):
+            return None
+        gap = {"reason": "sensor", "from": self.heard_us + 1, "to": t, "results": None}
+        gap["stream"], gap["overdue"] = self._stream, True
+        return gap
 
     def overran(self) -> None:
         """Takes the driver's own word of samples that are missing."""

@@ -11,6 +11,7 @@ from wellhead.simulator.faults.policies import NAME
 from wellhead.simulator.faults.sensors import Sample
 
 _SLACK_US = 1_300_000  # a device corrects its clock only when it is over a second out
+_JITTER_PERIODS = 2.5  # as documented
 
 
 class Gaps:
@@ -22,6 +23,7 @@ class Gaps:
         self._losses = [(gap.from_t, gap.to_t) for gap in found if gap.reason != "clock"]
         self._estimates = [(gap.from_t, gap.to_t) for gap in found if gap.reason == "clock"]
         self._plant, self._name = plant, name
+        self._jumps = plant.aggregator.state.jumps if plant.aggregator else []
 
     def call_an_estimate(self, t: int) -> bool:
         return any(a <= t <= b for a, b in self._estimates)
@@ -30,6 +32,7 @@ class Gaps:
         """By the clock that it had, or by one that has since been found to be right."""
         times = [sample.stamped_us + sample.redated_us, sample.true_us]
         times += [1000 * sample.steady_ms + offset_us for offset_us in self._plant.set_backs_us]
+        times += [times[0] + jump.by_us for jump in self._jumps if jump.by_us < 0]
         return any(_covers(self._spans, t) for t in times) or self._mark_its_place(sample)
 
     def _mark_its_place(self, sample: Sample) -> bool:
@@ -97,15 +100,24 @@ def _check_holes(plant: Plant, name: str) -> Iterator[str]:
         is_one_clock = before.stretch == after.stretch or "clock" not in plant.happened
         if is_one_clock and hole_us > 1000 * sensor.patience_ms + _SLACK_US:
             for us in range(sensor.period_us, hole_us, sensor.period_us):
-                lost = replace(before, stamped_us=before.stamped_us + us)
-                lost.true_us, lost.steady_ms = before.true_us + us, before.steady_ms + us // 1000
+                lost = _later(before, us)
                 # A new start knows of no earlier silence, and waits as long again.
                 is_new = any(
-                    0 <= lost.steady_ms - at <= sensor.patience_ms for at in machine.starts_ms
+                    0 <= lost.steady_ms - at <= sensor.patience_ms for at in sensor.starts_ms
                 )
-                if not (is_new or gaps.hold(lost)):
+                # A reading may be this late, so a loss that begins by then need not reach back.
+                jitter_us = _JITTER_PERIODS * sensor.period_us
+                is_early = us < jitter_us and gaps.hold(_later(before, int(jitter_us)))
+                if not (
+                    is_new or gaps.hold(lost) or (is_early and before.stretch != after.stretch)
+                ):
                     yield f"{name} had no sample {us} µs after {before}, and no gap says why"
                     break
+
+
+def _later(sample: Sample, us: int) -> Sample:
+    moved = replace(sample, stamped_us=sample.stamped_us + us, true_us=sample.true_us + us)
+    return replace(moved, steady_ms=sample.steady_ms + us // 1000)
 
 
 def _check_extent(plant: Plant, name: str) -> Iterator[str]:

@@ -61,7 +61,6 @@ class Machine(Device):
         self.disk = _Disk(chance, atomic=not settings.board)
         self.connected = False
         self.now_ms = 0
-        self.starts_ms: list[int] = []
         self.hot = False
         self.drift = 1 + chance.uniform(-0.002, 0.002)
         self.clock_errors_ms = [0]  # what its clock may be off by after a restart
@@ -79,7 +78,6 @@ class Machine(Device):
     def start(self, boot: int, now_ms: int, clock_error_ms: int = 0) -> None:
         self._started_ms = self.now_ms = now_ms
         self.stretch += 1
-        self.starts_ms.append(now_ms)
         self.outputs = {name: Switch() for name in INPUTS}
         for sensor in self.sensors.values():
             sensor.power_on()

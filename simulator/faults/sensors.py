@@ -36,6 +36,7 @@ class Sensor(Driver):
         self.rate = 1e6 / period_us
         self.patience_ms = max(2000, 3 * period_us // 1000)  # as documented
         self.samples: list[Sample] = []
+        self.starts_ms: list[int] = []  # of an agent's reading it
         self.trouble: str | None = None
         self.has_failed = False
         self.was_ms = {False: 0, True: 0}  # when an alarm on it last had reason for each state
@@ -49,7 +50,9 @@ class Sensor(Driver):
         self._steady_ms = 0  # since when it has given values without a break
 
     def start(self, t: int, rates_uhz: list[int] | None, fields: list[str] | None) -> None:
-        self._due = t if self._due is None else self._due
+        if self._due is None:
+            self._due = t
+            self.starts_ms.append(self._machine.now_ms)
 
     def stop(self) -> None:
         self._due = None

@@ -90,8 +90,11 @@ def assign(state: State, entry: entries.Assign) -> None:
     device, policy = state.devices[entry.device], entry.policy
     device.assignments[policy] = given = Assignment(*entry.assignment)
     device.generation = given.generation
-    if given.digest is not None and policy not in device.holds:
-        state.standings.of(device.name).awaited[policy] = state.now_us
+    known = state.standings.of(device.name)
+    if policy in known.ran:
+        known.ran = [each for each in known.ran if each != policy]
+    elif given.digest is not None and policy not in device.holds:
+        known.awaited[policy] = state.now_us
     if given.digest is not None and given.digest not in device.holds.get(policy, ()):
         device.holds.setdefault(policy, []).append(given.digest)
 

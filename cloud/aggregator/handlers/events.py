@@ -36,7 +36,9 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
             step = partial(_take_part, deployment, name, part, dated.progress_us, breaks)
             lost = partial(_gap_of, name, part, STOPPED)
             state.feed(deployment, step, device=name, is_backlog=is_backlog, lost=lost)
-        elif gap := _gap_of(name, part, "unknown plan"):
+            continue
+        standing.note_unknown(state, name, part.policy)
+        if gap := _gap_of(name, part, "unknown plan"):
             losses.lose(device, gap)
     standing.settle(state, name, dated.progress_us)
     yield from losses.gaps
@@ -45,7 +47,8 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
 def faults(state: State, entry: entries.Faults) -> Iterator[Effect]:
     known, losses = state.standings.of(entry.device), Losses(state)
     before, known.faults = known.faults, [Fault.restore(each) for each in entry.faults]
-    mended = {f.scope.stream for f in before} - {f.scope.stream for f in known.faults} - {None}
+    lasting = {fault.scope.stream for fault in known.faults}
+    mended = {s: f.since_us for f in before if (s := f.scope.stream) and s not in lasting}
     losses.close_mended(state.devices[entry.device], mended)
     standing.tell(state, entry.device)
     yield from losses.gaps

@@ -17,9 +17,14 @@ _DETAIL = "the aggregator's clock was set back, and the windows that were open m
 
 def follow(state: State, jump: Jump) -> list[Gap]:
     """`state.now_us` is the new time. Stored rows keep their times."""
+    is_undoing = any(each.is_undone_by(jump.by_us) for each in state.jumps[-2:])
     state.jumps = [*state.jumps[-MAX_JUMPS:], jump]
     now_us, by_us, losses = state.now_us, jump.by_us, Losses(state)
     if by_us > 0:
+        for name in state.devices if is_undoing else ():
+            state.touch(name)
+            state.standings.of(name).move_times(lambda t: min(t + by_us, now_us))
+            tell(state, name)
         return []
 
     def moved(t: int) -> int:
@@ -31,7 +36,7 @@ def follow(state: State, jump: Jump) -> list[Gap]:
         device.enrolled_us = moved(device.enrolled_us)
         losses.set_back(device, moved)
         device.progress_us = device.progress_us and moved(device.progress_us)
-        state.standings.of(device.name).set_back(moved)
+        state.standings.of(device.name).move_times(moved)
         tell(state, device.name)
     for name in state.standings.names():
         state.touch(name)
@@ -39,18 +44,16 @@ def follow(state: State, jump: Jump) -> list[Gap]:
     state.alarm_list.set_back(by_us)
     # Windows that closed at a wrong step forward may now close again.
     undone = [to - by for to, by in state.jumps if by > 0 and to > now_us + AHEAD_US]
-    since_us = min([now_us, *undone[-1:]])
+    reached = [now_us, *undone[-1:]]
     for deployment in state.running():
         deployment.expires_us = deployment.expires_us and deployment.expires_us + by_us
-        state.send(
-            deployment, partial(_set_policy_back, deployment, since_us, now_us, by_us, moved)
-        )
+        state.send(deployment, partial(_set_policy_back, deployment, reached, now_us, by_us, moved))
     return losses.gaps
 
 
 def _set_policy_back(
     deployment: Deployment,
-    since_us: int,
+    reached: list[int],
     now_us: int,
     by_us: int,
     moved: Callable[[int], int],
@@ -58,8 +61,9 @@ def _set_policy_back(
 ) -> None:
     engine, name = runtime.newest, deployment.name
     times = [engine.fleet.now, *(event[0] for event in engine.waiting)]
-    from_us = min([since_us, *(moved(t) for t in times if moved(t) != t)])
+    times = [*reached, *(t + by_us for t in times if moved(t) != t)]
+    span = min(times), min(max(times), now_us + AHEAD_US)
     runtime.set_back(by_us, moved)
     if rules := engine.windowed_rules():
-        gap = Gap(EVERY_DEVICE, name, from_us, now_us, None, CLOCK, {name: rules}, _DETAIL)
+        gap = Gap(EVERY_DEVICE, name, *span, None, CLOCK, {name: rules}, _DETAIL)
         deployment.worker.results.effects.append(gap)

@@ -58,6 +58,9 @@ class Losses:
             self._report(device, standing, self._dated(device, standing, gap, frame), frame)
         if standing.open:
             self._refit(device, standing, frame)
+        if frame.overdue or standing.overdue:
+            silences = (self._dated(device, standing, gap, frame) for gap in frame.overdue)
+            standing.overdue = [self._whole(device, gap, frame) for gap in silences]
         for part in frame.parts if standing.awaited else ():
             standing.awaited.pop(part.policy, None)
         return frame
@@ -88,12 +91,18 @@ class Losses:
         standing = self._state.standings.of(device.name)
         for found in [each for each in standing.open if each.reason != but]:
             self._close(standing, found, self._since_us(device))
+        for gap in standing.overdue:
+            self.count(device, "on a device")
+            self.gaps.append(gap)
+        standing.overdue = []
 
-    def close_mended(self, device: Device, streams: set[str | None]) -> None:
-        """Frames from after these faults have come, so one that told of their end was lost."""
+    def close_mended(self, device: Device, since_us: dict[str, int]) -> None:
+        """Frames from after these streams' faults have come, so one that told the end was lost."""
         standing = self._state.standings.of(device.name)
-        for found in [each for each in standing.open if each.scope.stream in streams]:
-            if found.from_us < min(self._since_us(device), self._state.now_us - _UNBROKEN_US):
+        old_us = min(self._since_us(device), self._state.now_us - _UNBROKEN_US)
+        for found in list(standing.open):
+            began_us = since_us.get(found.scope.stream or "")
+            if began_us is not None and found.from_us <= max(began_us, old_us):
                 self._close(standing, found, self._since_us(device))
 
     def pause(self, device: Device) -> None:
@@ -107,7 +116,7 @@ class Losses:
     def set_back(self, device: Device, moved: Callable[[int], int]) -> None:
         """The aggregator's clock has been. A gap that is open cannot begin in the future."""
         standing = self._state.standings.of(device.name)
-        standing.shift_us, standing.late = 0, {}
+        standing.shift_us, standing.late, standing.overdue = 0, {}, []
         for found in standing.open:
             for policy, gap in list(found.stored.items()):
                 if (from_us := moved(gap.from_t)) != gap.from_t:
@@ -173,6 +182,8 @@ class Losses:
             from_us, to_us = min(since_us, from_us, to_us), from_us
         elif gap.reason == "outbox" and to_us != gap.to_us:  # it may span a step back
             from_us = min(from_us, since_us)
+            if from_us <= frame.first_us <= now_us and (gap.from_us or 0) <= now_us + AHEAD_US:
+                to_us = max(to_us, frame.first_us)
         last_us = max(now_us, frame.progress_us)  # a clock may be a little ahead, with its rows
         if to_us > last_us:
             to_us = last_us if to_us <= now_us + AHEAD_US else frame.progress_us
@@ -183,38 +194,40 @@ class Losses:
         self, device: Device, standing: Standing, frame: Frame, told: list[reader.Gap]
     ) -> list[reader.Gap]:
         """What the boot before lost, which the numbers of this one's frames cannot show."""
-        if any(gap.reason == "missing" for gap in told):
-            return []
-        restart = next((gap for gap in told if gap.reason == "restart"), None)
-        if restart is None:
-            damaged = (gap.to_us for gap in told if gap.reason == "damaged")
-            return self._lose_state(device, frame, min(max(damaged, default=0), frame.progress_us))
-        if standing.is_restored and (restart.from_us or 0) > self._since_us(device):
-            return [reader.Gap("missing", None, restart.from_us or 0, None)]
-        return []
-
-    def _lose_state(self, device: Device, frame: Frame, told_us: int) -> list[reader.Gap]:
-        """A device that starts with its plans reports a restart. It has told up to `told_us`."""
-        standing = self._state.standings.of(device.name)
-        since_us = max(self._since_us(device), told_us)
         ran = [
             p for p in device.holds if device.assignments[p].digest and p not in standing.awaited
         ]
-        still_lost = {each.scope.policy for each in standing.open if each.reason == STATE_LOST}
-        for policy in [each for each in ran if each not in still_lost]:
-            self._open(
-                device,
-                standing,
-                OpenGap(STATE_LOST, Scope(policy=policy), since_us, None, {}),
-                frame,
+        restart = next((gap for gap in told if gap.reason == "restart"), None)
+        is_missing = any(gap.reason == "missing" for gap in told)
+        if restart is None and not is_missing:  # a device that starts with any plan reports one
+            damaged = (gap.to_us for gap in told if gap.reason == "damaged")
+            told_us, since_us = (
+                min(max(damaged, default=0), frame.progress_us),
+                self._since_us(device),
             )
-        if ran:
+            self._lose_plans(device, frame, ran, max(since_us, told_us))
+            if not (ran or told_us) and since_us < min(device.enrolled_us, frame.first_us):
+                # It has been enrolled anew, so what it held is not known, but its outbox is gone.
+                return [reader.Gap(STATE_LOST, since_us, frame.first_us, None)]
+            return []
+        # A board runs a new plan before it has saved it.
+        unsaved = [policy for policy in ran if all(part.policy != policy for part in frame.parts)]
+        started_us = min(restart.to_us, frame.first_us) if restart else frame.first_us
+        self._lose_plans(device, frame, unsaved, started_us)
+        stopped_us = restart.from_us or 0 if restart and not is_missing else 0
+        if standing.is_restored and stopped_us > self._since_us(device):
+            return [reader.Gap("missing", None, stopped_us, None)]
+        return []
+
+    def _lose_plans(self, device: Device, frame: Frame, policies: list[str], from_us: int) -> None:
+        standing = self._state.standings.of(device.name)
+        still_lost = {each.scope.policy for each in standing.open if each.reason == STATE_LOST}
+        for policy in [each for each in policies if each not in still_lost]:
+            found = OpenGap(STATE_LOST, Scope(policy=policy), from_us, None, {})
+            self._open(device, standing, found, frame)
+        if policies:
             detail = "the device has lost its saved state since"
             note_missing(self._state, device.name, frame.first_us, detail, is_lost=True)
-        elif not told_us and since_us < min(device.enrolled_us, frame.first_us):
-            # It has been enrolled anew, so what it held is not known, but its outbox is gone.
-            return [reader.Gap(STATE_LOST, since_us, frame.first_us, None)]
-        return []
 
     def _report(self, device: Device, standing: Standing, gap: reader.Gap, frame: Frame) -> None:
         scope, from_us = Scope(gap.stream, gap.fields, gap.policy, gap.rules), gap.from_us or 0
@@ -235,26 +248,8 @@ class Losses:
         if gap.is_open:
             self._open(device, standing, OpenGap(gap.reason, scope, from_us, gap.detail, {}), frame)
         elif not before:
-            hit = self._hit(device, scope, frame, from_us, gap.to_us, gap.reason in _OF_FRAMES)
-            if from_us < device.enrolled_us and not gap.policy:  # what it ran then is forgotten
-                for each in self._state.running():
-                    may_be_selected = each.runtime is None or each.runtime.selects(device.name)
-                    if may_be_selected and each.name not in hit:
-                        within = scope._replace(policy=each.name)
-                        hit |= self._hit(device, within, frame, from_us, gap.to_us)
             self.count(device, "on a device")
-            self.gaps.append(
-                Gap(
-                    device.name,
-                    gap.policy,
-                    from_us,
-                    gap.to_us,
-                    gap.results,
-                    gap.reason,
-                    hit,
-                    gap.detail,
-                )
-            )
+            self.gaps.append(self._whole(device, gap, frame))
         if gap.reason == "missing":
             detail = "later frames of the device are missing here, as after a restore"
             until_us = max(gap.to_us, (device.progress_us or 0) + 1)  # its clock may have gone back
@@ -266,14 +261,21 @@ class Losses:
                     self._close(standing, found, gap.to_us)
         elif gap.reason == "outbox" and gap.results != 0:
             standing.dropped_us = gap.to_us
-        elif gap.reason == "restart" and gap.from_us and not gap.policy:
-            # An outbox that drops a frame of an earlier boot hands its gaps on to a later one.
-            for found in list(standing.open):
-                if found.reason not in (CLOCK, STATE_LOST) and found.from_us < gap.from_us:
-                    self._close(standing, found, gap.from_us)
-            if gap.to_us - gap.from_us > _UNBROKEN_US:
-                what = "the device has been off"
-                note_overtaken(self._state, device.name, Scope(), gap.to_us, what)
+        elif gap.reason == "restart" and not gap.policy and gap.to_us - from_us > _UNBROKEN_US:
+            note_overtaken(self._state, device.name, Scope(), gap.to_us, "the device has been off")
+
+    def _whole(self, device: Device, gap: reader.Gap, frame: Frame) -> Gap:
+        """One that was never open, as it is stored."""
+        scope, from_us = Scope(gap.stream, gap.fields, gap.policy, gap.rules), gap.from_us or 0
+        hit = self._hit(device, scope, frame, from_us, gap.to_us, gap.reason in _OF_FRAMES)
+        if from_us < device.enrolled_us and not gap.policy:  # what it ran then is forgotten
+            for each in self._state.running():
+                may_be_selected = each.runtime is None or each.runtime.selects(device.name)
+                if may_be_selected and each.name not in hit:
+                    within = scope._replace(policy=each.name)
+                    hit |= self._hit(device, within, frame, from_us, gap.to_us)
+        times = from_us, gap.to_us
+        return Gap(device.name, gap.policy, *times, gap.results, gap.reason, hit, gap.detail)
 
     def _hit(
         self,

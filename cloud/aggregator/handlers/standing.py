@@ -53,6 +53,13 @@ def note_missing(
     tell(state, name)
 
 
+def note_unknown(state: State, name: str, policy: str) -> None:
+    """It runs a version that is not here, so it may not hold the alarms that are listed."""
+    state.alarm_list.doubt(name, is_lost=True, policy=policy)
+    if policy in state.devices[name].holds:
+        state.standings.want_restated(name, policy)
+
+
 def note_gone(state: State, name: str, scope: Scope) -> None:
     """Rules that no longer run may come back, and their rows so far are then out of date."""
     if (progress_us := state.devices[name].progress_us) is not None:

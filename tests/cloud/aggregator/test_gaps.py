@@ -83,6 +83,7 @@ def test_an_open_gap_ends_at_its_boots_last_progress(site, device, end):
 
 
 def test_an_open_gap_reaches_a_policy_that_is_pushed_meanwhile(site, device):
+    device.fail("t")
     device.frame(gaps=[gap("sensor", 500, 1000, stream="t", open=True)])
     site.run("r = t |> store", "later")
     site.wait(1000)

@@ -217,3 +217,33 @@ def test_a_field_that_is_null_from_the_start_is_no_glitch(heap):
     works.push("r = s |> actuate out = (value ?? 0) < 20 and other > 0")
     works.run(3000)
     assert works.values == [False]
+
+
+@KINDS
+def test_a_frame_tells_of_a_silence_that_is_not_yet_a_failure(heap):
+    works = Works(heap)
+    works.push("r = s |> store\nq = c |> store")
+    works.run(3000)
+    assert not any(frame.overdue for frame in works.frames)
+    hung_us = works.now_us
+    works.fail("hangs", 1500)
+    [gap] = works.frames[-1].overdue
+    assert gap.stream == "s" and abs(gap.from_us - hung_us) <= 100_000 and not works.gaps
+    works.set(10, 500)
+    assert not works.frames[-1].overdue and [gap.reason for gap in works.gaps] == ["sensor"]
+
+
+def test_a_gap_of_an_earlier_boot_is_not_open_when_a_later_frame_carries_it():
+    works = Works(outbox_bytes=3000, window_frames=1)
+    works.push("r = s |> store\nq = c |> store")
+    works.run(1000)
+    works.agent.disconnect()
+    works.run(30_000)
+    works.fail("raises", 1000)
+    works.set(10, 0)
+    works.start(connected=False)
+    works.run(60_000)
+    works.agent.connect()
+    works.run(5000)
+    [gap] = [gap for gap in works.gaps if gap.reason == "sensor"]
+    assert not gap.is_open and 500_000 < gap.to_us - gap.from_us <= 1_100_000

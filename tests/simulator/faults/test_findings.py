@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.edge.agent.bench import Bench
+from wellhead.edge.agent.clock import Clock
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.simulator.virtual.site import Site
 
@@ -68,3 +69,9 @@ def test_a_start_is_told_in_its_first_frame_though_a_window_closes_as_plans_load
     bench.run(1000)
     first = next(frame for frame in bench.frames if frame.origin == 2)
     assert [gap.reason for gap in first.gaps] == ["damaged" if damaged else "restart"]
+
+
+def test_a_clock_that_is_set_back_after_a_silence_is_not_left_ahead():
+    clock = Clock(3_600_000_000)
+    clock.run_to(9000)
+    assert clock.correct(sent_us=9_000_000, echoed_tick_ms=1000) == -3_600_000_000

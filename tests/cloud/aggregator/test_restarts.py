@@ -1,0 +1,93 @@
+"""What a device's restart must not hide, alone or beside another mishap."""
+
+import pytest
+
+from tests.cloud.aggregator.site import START_US
+
+
+@pytest.fixture
+def device(site):
+    joined = site.join("a")
+    site.run("r = s |> store")
+    site.run("r = s |> store", "q")
+    joined.frame(0)
+    site.wait(1000)
+    return joined
+
+
+def gap(reason, start_ms, end_ms, **more):
+    from_us = None if start_ms is None else START_US + start_ms * 1000
+    return {"reason": reason, "from": from_us, "to": START_US + end_ms * 1000, **more}
+
+
+def spans(site, policy="p"):
+    return [(g["reason"], g["from"], g["to"], g["open"]) for g in site.gaps(policy=policy)]
+
+
+def start_without(device, policy):
+    device.start_again()
+    del device.plans[policy], device.engines[policy]
+
+
+def test_a_plan_that_was_never_saved_is_a_gap_until_it_runs_again(site, device):
+    start_without(device, "p")
+    device.frame(gaps=[gap("restart", None, 1000)])
+    device.heartbeat()
+    site.wait(3000)
+    device.heartbeat()
+    device.obey()
+    device.frame(1)
+    assert spans(site) == [("restart", 0, 1000, False), ("state lost", 1000, 4000, False)]
+    assert spans(site, "q") == [("restart", 0, 1000, False)]
+
+
+def test_a_damaged_plan_is_a_gap_though_the_device_is_enrolled_anew(site, device):
+    site.aggregator.unenroll("a", "test", site.now)
+    site.wait(1000)
+    device.key = site.aggregator.enroll("a", {}, "test", site.now)
+    start_without(device, "p")
+    site.wait(1000)
+    device.heartbeat()
+    device.frame(gaps=[gap("damaged", None, 2000)])
+    site.wait(2000)
+    device.obey()
+    device.frame(1)
+    assert spans(site) == [("damaged", 0, 2000, False), ("state lost", 2000, 5000, False)]
+
+
+@pytest.mark.parametrize("is_heard_again", [False, True])
+def test_a_silence_that_a_restart_cuts_short_is_a_gap(site, device, is_heard_again):
+    device.frame(gaps=[gap("sensor", 100, 1000, stream="s", overdue=True)])
+    if is_heard_again:
+        device.frame(1)
+    site.commit(checkpoint=True)
+    site.restart()
+    site.wait(1000)
+    assert spans(site) == []
+    device.start_again()
+    device.frame(gaps=[gap("restart", None, 2000)])
+    silence = [] if is_heard_again else [("sensor", 100, 1000, False)]
+    assert spans(site) == [*silence, ("restart", 1000, 2000, False)]
+
+
+def test_a_failure_is_known_from_a_frame_before_any_heartbeat_tells_it(site, device):
+    device.frame(gaps=[gap("sensor", 500, 1000, stream="s", detail="no answer", open=True)])
+    assert site.doubts("r") == ["sensor failing: s (no answer)"]
+
+
+def test_a_gap_whose_end_was_lost_ends_once_heartbeats_tell_of_no_failure(site, device):
+    device.frame(gaps=[gap("sensor", 500, 1000, stream="s", detail="no answer", open=True)])
+    for _ in range(3):
+        site.wait(3000)
+        device.heartbeat()
+        device.frame(1)
+    assert spans(site) == [("sensor", 500, 4000, False)] and site.doubts("r") == [None]
+
+
+def test_a_devices_last_row_is_its_latest_though_its_clock_was_set_back(site, device):
+    early = device.make_frame(1)
+    late = device.make_frame(2, shift=-500_000)
+    site.wait(2000)
+    device.send_frame(early)
+    device.send_frame(late)
+    assert [record["value"] for _, record in site.history.latest("p", "r")] == [2]

@@ -60,7 +60,7 @@ class Frame:
     progress_us: int
     parts: list[Part]
     gaps: list[Gap]
-    overdue: list[Gap]  # losses only if this is the last frame of its boot
+    ongoing: list[Gap]  # at its end: open gaps again, and silences that are not yet failures
 
     def follows(self, last_seq: int) -> bool:
         """Whether to take this frame, when `last_seq` (0 for none) is the last of its origin."""
@@ -108,8 +108,8 @@ def read_frame(message: dict[str, Any]) -> Frame:
             backlog=_integer(message.get("backlog", 0)),
             progress_us=_time(message["progress"] + shift),
             parts=parts,
-            gaps=[_gap(gap) for gap in gaps if "overdue" not in gap],
-            overdue=[_gap(gap) for gap in gaps if "overdue" in gap],
+            gaps=[_gap(gap) for gap in gaps if "ongoing" not in gap],
+            ongoing=[_gap(gap) for gap in gaps if "ongoing" in gap],
         )
     except _BAD_DATA as error:
         raise Refused("malformed", f"a bad frame: {error}") from None

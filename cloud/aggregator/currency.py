@@ -14,7 +14,6 @@ from wellhead.cloud.runtime import PolicyRuntime
 from wellhead.cloud.runtime.lineage import Lineage, Lineages
 from wellhead.cloud.runtime.queries import Evaluate, evaluator
 from wellhead.cloud.runtime.sources import MISSING
-from wellhead.cloud.runtime.version import AHEAD_US
 from wellhead.edge.engine.values import NEVER, lookup_key
 
 # A key of a lookup that is made of these can be worked out again from a row.
@@ -147,7 +146,7 @@ class Currency:
             return f"{MISSING}: no frame has come since the restore"
         if device.taken and aggregator.downlink.last_seen(name).boot not in device.taken:
             return f"behind: {name} has started again, and its first frame has yet to come"
-        if self._state.now_us + AHEAD_US < t < NEVER:
+        if max(self._state.now_us, device.progress_us or 0) < t < NEVER:
             return f"{MISSING}: the clock has been set back since"
         dropped_us = standing.dropped_us
         is_retold = lineage.has_alarm or lineage.is_told_here

@@ -17,7 +17,7 @@ _FORMER_BOOTS = 4  # an outbox drains in order, so only the last can have frames
 _SAVED = (
     *("faults", "missing", "ended", "closed", "last_closed", "is_restored", "dropped_us"),
     *("awaited", "open", "running", "late", "shift_us", "untold", "differences"),
-    *("overdue", "ran"),
+    *("overdue", "ran", "tick_ms"),
 )
 
 
@@ -46,6 +46,7 @@ class Standing:
     late: dict[str, Gap] = field(default_factory=dict)  # by policy and rule, to be made longer
     overdue: list[Gap] = field(default_factory=list)  # stored if its boot sends no further frame
     ran: list[str] = field(default_factory=list)  # policies, before it was enrolled anew
+    tick_ms: int = 0  # of its last frame, by which a loss is measured where no clock can be
     shift_us: int = 0  # added to the times of its latest boot, whose clock is ahead
     untold: list[str] = field(default_factory=list)  # policies whose alarms it must restate
     differences: dict[str, int] = field(default_factory=dict)  # POLICY.RULE -> xor of digests

@@ -124,6 +124,8 @@ class Agent:
                 self.count("damaged_files")
                 if not ON_BOARD and name.startswith("events-"):
                     records[name] = {}  # so that the others are not replayed without it
+        if not ON_BOARD and "clock" in saved and "clock" not in records:
+            journal.distrust_states(records)
         return records
 
     def _load(self, records: "dict[str, Any]", stopped_us: "int | None") -> None:

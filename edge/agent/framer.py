@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from wellhead.edge.agent.policy import Policy
     from wellhead.edge.agent.settings import Settings
 
+_MOST_REMINDERS = 4
+
 
 class Framer:
     def __init__(
@@ -109,6 +111,15 @@ class Framer:
         found = [health.overdue(self.progress_us) for health in self.sources]
         return [gap for gap in found if gap]
 
+    def _reminders(self) -> "list[Any]":
+        """Open gaps again, for an aggregator that has lost their starts, as at a restore."""
+        found = []
+        for reason, from_us, about in list(self._open.values())[:_MOST_REMINDERS]:
+            gap = {"reason": reason, "from": from_us, "to": from_us, "open": True, "ongoing": True}
+            gap.update(about)
+            found.append(gap)
+        return found
+
     def close_gaps(self) -> "dict[Any, Any]":
         """Ends the open gaps and the frame, and gives what `reopen_gaps` takes."""
         were_open = dict(self._open)
@@ -144,7 +155,7 @@ class Framer:
         parts.insert(0, bytes((0x99, len(parts) >> 8, len(parts) & 255)))
         try:
             data = b"".join(parts)
-            gaps = self.gaps + self.overdue()
+            gaps = self.gaps + self.overdue() + self._reminders()
             self._outbox.add(self.from_us, self.progress_us, data, self.results, self.alarm, gaps)
         except (MemoryError, RuntimeError):  # the writers are empty, so the next frame says this
             self.lose("failed", self.from_us, self.progress_us, {"results": self.results})

@@ -93,7 +93,7 @@ class Health:
         if self.fault or not (self.proven and 0 < self._hole_us < t - self.heard_us):
             return None
         gap = {"reason": "sensor", "from": self.heard_us + 1, "to": t, "results": None}
-        gap["stream"], gap["overdue"] = self._stream, True
+        gap["stream"], gap["ongoing"] = self._stream, True
         return gap
 
     def overran(self) -> None:

@@ -160,6 +160,13 @@ def forget_orphans(records: dict[str, Any], changes: Changes) -> None:
             changes[name] = None
 
 
+def distrust_states(records: dict[str, Any]) -> None:
+    """Without the time of their saving they may be ahead of the clock, and hold up every rule."""
+    for name, record in records.items():
+        if name.startswith("state-"):
+            record["state"] = None
+
+
 def _count_saved(policy: str, records: dict[str, Any]) -> int:
     prefix = _name(policy, 0)[:-1]
     numbers = [int(name[len(prefix) :]) for name in records if name.startswith(prefix)]

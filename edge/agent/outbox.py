@@ -94,14 +94,11 @@ class Outbox:
         heir = self.frames[index]
         gap = {"reason": "outbox", "results": frame[RESULTS]}
         gap["from"], gap["to"] = frame[FROM] + frame[SHIFT], frame[PROGRESS] + frame[SHIFT]
-        lost = (frame[GAPS] or []) + [gap]
-        if frame[ORIGIN] == heir[ORIGIN]:  # the heir says for itself what is overdue
-            lost = [other for other in lost if "overdue" not in other]
-        else:
-            for other in lost:
-                other["dated"] = True  # by an earlier clock, which setting this one must not move
-                if other.pop("open", None) or other.pop("overdue", None):
-                    other["to"] = gap["to"]  # it ended with its boot
+        lost = [other for other in frame[GAPS] or () if "ongoing" not in other] + [gap]
+        for other in lost if frame[ORIGIN] != heir[ORIGIN] else ():
+            other["dated"] = True  # by an earlier boot's clock, which this one's must not move
+            if other.pop("open", None):
+                other["to"] = gap["to"]  # it ended with its boot
         gaps: list[Any] = []
         for other in lost + (heir[GAPS] or []):
             add_gap(gaps, other, self._settings.frame_gaps)

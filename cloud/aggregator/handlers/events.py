@@ -33,6 +33,10 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
     for part in dated.parts:
         deployment = state.deployments.get(part.policy)
         if deployment and part.digest in deployment.versions:
+            if losses.set_back_us is not None:  # so that its old windows close, and in the past
+                empty = Part(part.policy, part.digest, [])
+                step = partial(_take_part, deployment, name, empty, losses.set_back_us, [])
+                state.feed(deployment, step, device=name, is_backlog=True)
             step = partial(_take_part, deployment, name, part, dated.progress_us, breaks)
             lost = partial(_gap_of, name, part, STOPPED)
             state.feed(deployment, step, device=name, is_backlog=is_backlog, lost=lost)

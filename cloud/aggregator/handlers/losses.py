@@ -32,6 +32,7 @@ class Losses:
     def __init__(self, state: State) -> None:
         self._state = state
         self.gaps: list[Gap] = []  # to be stored
+        self.set_back_us: int | None = None  # to when, if frames that are missing did that
 
     def take(self, device: Device, message: dict[str, Any], frame: Frame) -> Frame:
         """Notes what was lost before a frame. Returns it with times that can be true."""
@@ -52,15 +53,18 @@ class Losses:
             if dropped_us > self._since_us(device):
                 gaps = [reader.Gap("missing", None, dropped_us, None), *gaps]
         standing.is_restored = False
+        is_same_boot = last_seq and frame.origin == message["boot"]
+        if is_same_boot and frame.first_us < self._since_us(device) - AHEAD_US:
+            gaps = [self._by_ticks(gap, message["tick"] - standing.tick_ms) for gap in gaps]
+        standing.tick_ms = message["tick"]
         for gap in gaps:
             if gap.reason == "restart" and gap.from_us is None:  # a board's outbox went with it
                 standing.dropped_us = self._dated(device, standing, gap, frame).to_us
             self._report(device, standing, self._dated(device, standing, gap, frame), frame)
+        if frame.ongoing or standing.overdue:
+            self._note_ongoing(device, standing, frame)
         if standing.open:
             self._refit(device, standing, frame)
-        if frame.overdue or standing.overdue:
-            silences = (self._dated(device, standing, gap, frame) for gap in frame.overdue)
-            standing.overdue = [self._whole(device, gap, frame) for gap in silences]
         for part in frame.parts if standing.awaited else ():
             standing.awaited.pop(part.policy, None)
         return frame
@@ -157,6 +161,13 @@ class Losses:
         for stored in (each.stored for each in standing.open if each.reason == CLOCK):
             stored.update({p: g._replace(to_t=max(g.to_t, reached_us)) for p, g in stored.items()})
         return read_frame(message | {"shift": message.get("shift", 0) + standing.shift_us})
+
+    def _by_ticks(self, gap: reader.Gap, passed_ms: int) -> reader.Gap:
+        """Its clock has been set back, so the last frame's time cannot be a gap's start."""
+        if gap.reason != "missing":
+            return gap
+        self.set_back_us = gap.to_us - 1000 * max(passed_ms, 0)
+        return replace(gap, from_us=self.set_back_us)
 
     def _set_back_by(self, t: int, since_us: int) -> int:
         """If `t` is a time that this aggregator's clock has had, how far that has jumped since."""
@@ -264,6 +275,15 @@ class Losses:
         elif gap.reason == "restart" and not gap.policy and gap.to_us - from_us > _UNBROKEN_US:
             note_overtaken(self._state, device.name, Scope(), gap.to_us, "the device has been off")
 
+    def _note_ongoing(self, device: Device, standing: Standing, frame: Frame) -> None:
+        standing.overdue = []
+        known = {(each.reason, each.scope._replace(fields=None)) for each in standing.open}
+        for gap in (self._dated(device, standing, each, frame) for each in frame.ongoing):
+            if not gap.is_open:
+                standing.overdue.append(self._whole(device, gap, frame))
+            elif (gap.reason, Scope(gap.stream, None, gap.policy, gap.rules)) not in known:
+                self._report(device, standing, gap, frame)
+
     def _whole(self, device: Device, gap: reader.Gap, frame: Frame) -> Gap:
         """One that was never open, as it is stored."""
         scope, from_us = Scope(gap.stream, gap.fields, gap.policy, gap.rules), gap.from_us or 0
@@ -325,9 +345,8 @@ class Losses:
         is_late = standing.missing and 0 < standing.missing.since_us - frame.progress_us < AHEAD_US
         for found in [each for each in standing.open if each.reason == STATE_LOST and not is_late]:
             if part := parts.get(found.scope.policy or ""):
-                self._close(
-                    standing, found, part.results[0][2] if part.results else frame.progress_us
-                )
+                first_us = part.results[0][2] if part.results else frame.progress_us
+                self._close(standing, found, min(first_us, frame.progress_us))
             elif found.scope.policy not in device.holds:
                 self._close(standing, found, frame.progress_us)
         running = [[policy, *digests] for policy, digests in device.holds.items()]

@@ -57,7 +57,7 @@ def test_a_damaged_plan_is_a_gap_though_the_device_is_enrolled_anew(site, device
 
 @pytest.mark.parametrize("is_heard_again", [False, True])
 def test_a_silence_that_a_restart_cuts_short_is_a_gap(site, device, is_heard_again):
-    device.frame(gaps=[gap("sensor", 100, 1000, stream="s", overdue=True)])
+    device.frame(gaps=[gap("sensor", 100, 1000, stream="s", ongoing=True)])
     if is_heard_again:
         device.frame(1)
     site.commit(checkpoint=True)
@@ -91,3 +91,26 @@ def test_a_devices_last_row_is_its_latest_though_its_clock_was_set_back(site, de
     device.send_frame(early)
     device.send_frame(late)
     assert [record["value"] for _, record in site.history.latest("p", "r")] == [2]
+
+
+def test_a_gap_whose_start_was_lost_is_opened_once_by_the_frames_that_repeat_it(site, device):
+    again = gap("sensor", 500, 500, stream="s", detail="no answer", open=True, ongoing=True)
+    for _ in range(2):
+        device.frame(gaps=[again])
+        site.wait(1000)
+    assert spans(site) == [("sensor", 500, 3000, True)]
+
+
+def test_a_row_from_a_time_that_its_device_has_yet_to_reach_again_is_stale(site, device):
+    device.frame(1, shift=5_000_000)
+    assert site.doubts("r") == [None]
+    device.frame()
+    assert site.doubts("r") == ["not restated: the clock has been set back since"]
+
+
+def test_missing_frames_in_which_a_clock_went_back_are_measured_by_ticks(site, device):
+    device.frame(1)
+    site.wait(10_000)
+    device.seq += 20
+    device.frame(2, oldest=device.seq + 1, shift=-3_600_000_000)
+    assert spans(site) == [("missing", 1000 - 3_600_000, 11_000 - 3_600_000, False)]

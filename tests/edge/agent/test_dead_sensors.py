@@ -105,7 +105,8 @@ def raw_gaps(works):
     found, hear = [], works.hear
 
     def listen(topic, payload):
-        found.extend(envelope.unseal(works.settings.key, topic, payload).get("gaps", ()))
+        gaps = envelope.unseal(works.settings.key, topic, payload).get("gaps", ())
+        found.extend(gap for gap in gaps if "ongoing" not in gap)
         return hear(topic, payload)
 
     works.hear = listen
@@ -224,13 +225,13 @@ def test_a_frame_tells_of_a_silence_that_is_not_yet_a_failure(heap):
     works = Works(heap)
     works.push("r = s |> store\nq = c |> store")
     works.run(3000)
-    assert not any(frame.overdue for frame in works.frames)
+    assert not any(frame.ongoing for frame in works.frames)
     hung_us = works.now_us
     works.fail("hangs", 1500)
-    [gap] = works.frames[-1].overdue
+    [gap] = works.frames[-1].ongoing
     assert gap.stream == "s" and abs(gap.from_us - hung_us) <= 100_000 and not works.gaps
     works.set(10, 500)
-    assert not works.frames[-1].overdue and [gap.reason for gap in works.gaps] == ["sensor"]
+    assert not works.frames[-1].ongoing and [gap.reason for gap in works.gaps] == ["sensor"]
 
 
 def test_a_gap_of_an_earlier_boot_is_not_open_when_a_later_frame_carries_it():
@@ -247,3 +248,12 @@ def test_a_gap_of_an_earlier_boot_is_not_open_when_a_later_frame_carries_it():
     works.run(5000)
     [gap] = [gap for gap in works.gaps if gap.reason == "sensor"]
     assert not gap.is_open and 500_000 < gap.to_us - gap.from_us <= 1_100_000
+
+
+def test_each_frame_repeats_a_gap_that_is_open():
+    works = Works()
+    works.push("r = s |> store\nq = c |> store")
+    works.run(1000)
+    works.fail("raises", 3000)
+    [opened], [again] = works.gaps, works.frames[-1].ongoing
+    assert again.is_open and (again.from_us, again.detail) == (opened.from_us, opened.detail)

@@ -75,3 +75,14 @@ def test_a_clock_that_is_set_back_after_a_silence_is_not_left_ahead():
     clock = Clock(3_600_000_000)
     clock.run_to(9000)
     assert clock.correct(sent_us=9_000_000, echoed_tick_ms=1000) == -3_600_000_000
+
+
+def test_a_state_from_a_clock_that_was_ahead_is_not_used_without_the_saved_time():
+    bench = Bench()
+    bench.push("a = tick |> window 2s {n: count()} |> store")
+    bench.run(6500)
+    bench.disk["clock"] = bench.disk["clock"][:-3]
+    bench.now_us -= 3_600_000_000
+    bench.start()
+    bench.run(5000)
+    assert bench.now_us - 2_500_000 < bench.results[-1][1] <= bench.now_us

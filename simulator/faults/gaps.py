@@ -23,6 +23,7 @@ class Gaps:
         self._losses = [(gap.from_t, gap.to_t) for gap in found if gap.reason != "clock"]
         self._estimates = [(gap.from_t, gap.to_t) for gap in found if gap.reason == "clock"]
         self._plant, self._name = plant, name
+        self._offsets_us = [*plant.set_backs_us, plant.now.us - 1000 * plant.now_ms]
         self._jumps = plant.aggregator.state.jumps if plant.aggregator else []
 
     def call_an_estimate(self, t: int) -> bool:
@@ -31,7 +32,7 @@ class Gaps:
     def hold(self, sample: Sample) -> bool:
         """By the clock that it had, or by one that has since been found to be right."""
         times = [sample.stamped_us + sample.redated_us, sample.true_us]
-        times += [1000 * sample.steady_ms + offset_us for offset_us in self._plant.set_backs_us]
+        times += [1000 * sample.steady_ms + offset_us for offset_us in self._offsets_us]
         times += [times[0] + jump.by_us for jump in self._jumps if jump.by_us < 0]
         return any(_covers(self._spans, t) for t in times) or self._mark_its_place(sample)
 

@@ -53,9 +53,11 @@ class Losses:
             if dropped_us > self._since_us(device):
                 gaps = [reader.Gap("missing", None, dropped_us, None), *gaps]
         standing.is_restored = False
-        is_same_boot = last_seq and frame.origin == message["boot"]
-        if is_same_boot and frame.first_us < self._since_us(device) - AHEAD_US:
-            gaps = [self._by_ticks(gap, message["tick"] - standing.tick_ms) for gap in gaps]
+        if device.taken and frame.first_us < self._since_us(device) - AHEAD_US:
+            is_same_boot = last_seq and frame.origin == message["boot"]
+            # Nothing measures the time between two boots, so that is a guess.
+            passed_ms = message["tick"] + (-standing.tick_ms if is_same_boot else AHEAD_US // 1000)
+            gaps = [self._by_ticks(gap, passed_ms) for gap in gaps]
         standing.tick_ms = message["tick"]
         for gap in gaps:
             if gap.reason == "restart" and gap.from_us is None:  # a board's outbox went with it

@@ -131,7 +131,8 @@ class Uplink:
         # boot that was never heard would lock the living one out for good.
         if boot != last_seen.boot and boot in last_seen.ticks:
             self._downlink.twins.hear(name, last_seen, boot, tick, now.steady_ms)
-            if session or tick <= newest:
+            is_silent = not session or now.steady_ms - session.heard_ms > last_seen.patience_ms // 2
+            if not is_silent or tick <= newest:
                 raise Refused("superseded", "the device has started again since")
         if tick <= newest:
             return tick == newest and session is not None

@@ -68,6 +68,7 @@ class VersionRuntime(Engine):
         self.shuffled: list[Shuffled] = []  # for the cluster
         self.late: list[Late] = []  # noted only with `sources`, whose owner takes them
         self._sender: str | None = None  # of the frame being taken
+        self._set_back_us: int | None = None  # the sender's clock, while its lane is ahead of it
         self._senders: dict[int, str] = {}  # of events that wait, and are behind already
 
         def connect(_: int, output: dict[str, Any]) -> Callable[[int, Record], None]:
@@ -159,9 +160,9 @@ class VersionRuntime(Engine):
             target.schedule(piece.position, piece.push, t, record, target.home)
         elif self.is_on_time(record, port[0]):
             target.arrivals += 1
-            entry = self.lane.now, bool(self.step), target.arrivals, port, t, record
-            heappush(target.waiting, entry)
-            is_behind = t < self.lane.now or self.lane.now <= target.fleet.now
+            clock = self.lane.now if self._set_back_us is None else self._set_back_us
+            heappush(target.waiting, (clock, bool(self.step), target.arrivals, port, t, record))
+            is_behind = t < clock or clock <= target.fleet.now
             if self._sender and is_behind:  # a share names no device
                 target._senders[target.arrivals] = self._sender
 
@@ -209,7 +210,9 @@ class VersionRuntime(Engine):
                 self._begin(lane, clock, bool(step))
             self.lane = lane
             if self._sender and clock < lane.now:  # its clock has been set back a little
+                self._set_back_us = clock
                 self._deliver_behind(source["stream"], t, tidy(record))
+                self._set_back_us = None
             else:
                 self.deliver(source["stream"], t, tidy(record))
         self._finish(lane)
@@ -259,13 +262,23 @@ class VersionRuntime(Engine):
         while waiting and waiting[0][0] <= until:
             clock, is_input = waiting[0][:2]
             is_behind = clock <= lane.now and self.sources is not None
-            self._begin(lane, clock, is_input)
+            events = []
             while waiting and waiting[0][:2] == (clock, is_input):
                 _, _, arrival, port, t, record = heappop(waiting)
                 sender = self._senders.pop(arrival, None) if self._senders else None
-                if (piece := self.ports.get(port)) and (is_behind or sender):
+                if (piece := self.ports.get(port)) is None:
+                    continue
+                if sender and not (is_input or is_behind):
+                    # Ahead of the instant's deadlines, which must wait for all its other events.
+                    self.advance(clock - 1, lane)
+                    self._push_behind(piece, t, record, sender)
+                else:
+                    events.append((piece, t, record, sender))
+            self._begin(lane, clock, is_input)
+            for piece, t, record, sender in events:
+                if is_behind or sender:
                     self._push_behind(piece, t, record, sender or record.get("device"))
-                elif piece:
+                else:
                     self.schedule(piece.position, piece.push, t, record, lane)
                 if is_input:
                     self.drain()

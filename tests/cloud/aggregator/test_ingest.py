@@ -117,6 +117,19 @@ def test_a_restarted_pi_drains_its_earlier_boot(site):
     assert site.values("raw") == [1, 2, 3]
 
 
+def test_a_delayed_message_of_a_dead_boot_locks_the_living_one_out_only_briefly(site):
+    device = site.join("a")
+    site.run(RAW)
+    device.boot = 7
+    device.heartbeat()
+    device.boot = 1
+    for value in range(5):
+        site.wait(2000)
+        device.seq = 0
+        device.frame(value)
+    assert site.values("raw") == [3]
+
+
 def test_bad_messages_are_counted_and_change_nothing(site):
     device, other = site.join("a"), site.join("b")
     site.run(RAW)

@@ -92,6 +92,36 @@ def test_it_waits_five_seconds_at_most_and_counts_what_is_later():
     assert (plant.rows, plant.runtime.counters) == ([(1, {"n": 1})], {"late": 1})
 
 
+def test_an_old_event_does_not_close_a_fleet_window_before_its_instants_other_events():
+    plant = Plant(
+        "w = s |> window 1s {v: sum(v)}\nout = w |> by all |> window 1s {n: median(v)} |> store"
+    )
+    for device, v in zip("ab", (1, 3), strict=True):
+        plant.sense(device, 0.2, v=v)
+        plant.sense(device, 1.2, v=v)
+        plant.engines[device].advance(at(2))
+    channel, _, clock, step, record = plant.unsent["a"][-1]
+    plant.unsent["a"].append((channel, at(1.5), clock, step, record | {"v": 2}))
+    channel, _, clock, step, record = plant.unsent["b"][-1]
+    plant.unsent["b"].append((channel, at(1.5), clock, step, record | {"v": 4}))
+    for device in "ab":
+        plant.send(device, 2)
+    plant.runtime.tick(at(2))
+    assert plant.rows == [(1, {"n": 2}), (2, {"n": 2.5})]
+
+
+def test_events_of_a_clock_that_was_set_back_join_fleet_windows_that_are_still_open():
+    plant = Plant(FLEET_SUM)
+    plant.send("a", 3)
+    plant.engines["a"].step_clock(-2_900_000)
+    plant.sense("a", 0.2, v=1)
+    plant.sense("b", 0.4, v=10)
+    for device in "ab":
+        plant.send(device, 1)
+    plant.runtime.tick(at(1))
+    assert plant.rows == [(1, {"n": 11})]
+
+
 def test_one_wrong_clock_harms_no_other_device():
     plant = Plant(FLEET_SUM)
     plant.sense("b", 86_400, v=10)

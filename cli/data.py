@@ -1,6 +1,8 @@
 """`wellhead send`, `tail`, `export` and `query`: data in and out."""
 
 import json
+import secrets
+import shlex
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -42,6 +44,9 @@ def send(
         str, typer.Argument(metavar="JSON", help="An object or a list of them; - reads stdin.")
     ],
     device: Annotated[str | None, typer.Option(help="For events that name no device.")] = None,
+    key: Annotated[
+        str | None, typer.Option(help="Events that are sent again with this key are taken once.")
+    ] = None,
     data: DataOptions = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -51,9 +56,10 @@ def send(
     events = _read_events(sys.stdin.read() if event == "-" else event)
     if device is not None:
         events = [{"device": device} | e if isinstance(e, dict) else e for e in events]
-    advice = "Send them again to those alone: the others have them, and would take them twice."
+    key = key or secrets.token_hex(8)
+    advice = f"Repeat the command with --key {shlex.quote(key)}, so that none takes them twice."
     with connect_group(data, advice) as group:
-        reply = merging.post(group, stream, events)
+        reply = merging.post(group, stream, events, key)
         if output.wants_json(as_json):
             return output.print_json(reply)
         print(f"Sent {reply['events']} to {stream}, in {', '.join(reply['policies'])}.")

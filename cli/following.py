@@ -8,6 +8,7 @@ from queue import Empty, Queue
 from threading import Lock, Thread
 from typing import Any
 
+from wellhead.cli.output import printable
 from wellhead.cloud.client.group import Group, Member
 from wellhead.cloud.client.naming import Named
 from wellhead.cloud.model.errors import UnavailableError
@@ -24,6 +25,7 @@ class Tail:
 
     def __init__(self, group: Group, path: tuple[str, ...], last: int, device: str | None) -> None:
         self._named, self._path, self._last, self._device = group.named, path, last, device
+        self._began_s = time.monotonic()
         pages = group.ask(lambda m: m.client.get(*path, last=last, device=device), group.readers())
         self._positions = {member.store: page["position"] for member, page in pages.items()}
         self._readers: dict[str, Lock] = {}
@@ -69,7 +71,11 @@ class Tail:
 
     def _read(self, member: Member) -> None:
         after = self._positions.get(member.store)
-        start = {"last": self._last} if after is None else {"after": after, "wait_s": 30}
+        start: dict[str, float] = {"wait_s": 30, "after": after or 0}
+        if after is None:  # it was down at the start
+            start = {"last": self._last, "recent_s": time.monotonic() - self._began_s}
         page = member.client.get(*self._path, device=self._device, **start)
         self._positions[member.store] = page["position"]
+        if "gap" in page:
+            print(printable(f"Some rows are missing here: {page['gap']}."), file=sys.stderr)
         self._pages.put(page["rows"])

@@ -131,7 +131,9 @@ class Aggregator(Machine):
     def post(self, stream: str, body: object, now: Moment) -> dict[str, Any]:
         return self.post_events(stream, read_events(body, now.us), now)
 
-    def post_events(self, stream: str, posted: list[Posted], now: Moment) -> dict[str, Any]:
+    def post_events(
+        self, stream: str, posted: list[Posted], now: Moment, key: int | None = None
+    ) -> dict[str, Any]:
         readers: dict[str, list[str]] = {}
         for deployment in self.state.running():
             for name, declared in (deployment.policy.streams if deployment.policy else {}).items():
@@ -140,7 +142,7 @@ class Aggregator(Machine):
         if stream not in readers:
             raise UnknownNameError("posted stream", stream, readers)
         events = [(now.us if t is None else t, record) for t, record in posted]
-        self._record(entries.Post(stream, events, readers[stream]), now)
+        self._record(entries.Post(stream, events, readers[stream], key), now)
         strangers = {record["device"] for _, record in events} - self.state.devices.keys()
         return {
             "stream": stream,

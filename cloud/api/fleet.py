@@ -4,11 +4,12 @@ import asyncio
 import json
 from typing import Annotated, Any, Literal, NotRequired
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Header, Query, Request
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from wellhead.cloud.aggregator.service import EVERY
+from wellhead.cloud.aggregator.shards.post_keys import post_key
 from wellhead.cloud.api import schemas
 from wellhead.cloud.api.access import Role, needs, who
 from wellhead.cloud.api.bodies import Body
@@ -147,15 +148,22 @@ def fleet_routes(context: Context) -> APIRouter:
     posting["openapi_extra"]["requestBody"] = _ANY_JSON
 
     @routes.post("/streams/{stream}", response_model=schemas.Posted, **posting)
-    async def send(stream: str, request: Request) -> Any:
-        """Post an event, or a list of them. The reply comes once they are on disk."""
+    async def send(
+        stream: str, request: Request, idempotency_key: Annotated[str | None, Header()] = None
+    ) -> Any:
+        """Post an event, or a list of them. The reply comes once they are on disk.
+
+        The same body with the same `Idempotency-Key` is taken only once.
+        """
+        data = await request.body()
         try:
-            body = json.loads(await request.body())
+            body = json.loads(data)
         except (ValueError, RecursionError) as error:
             raise RefusedError(f"the body is not JSON: {error}") from None
         now_us = service.now().us
         events = await service.sliced(lambda: read_events(body, now_us))
-        return await service.change(lambda now: aggregator.post_events(stream, events, now))
+        key = post_key(idempotency_key, stream, data) if idempotency_key else None
+        return await service.change(lambda now: aggregator.post_events(stream, events, now, key))
 
     @routes.get("/changes", response_model=list[schemas.Change], **needs(Role.VIEW))
     async def changes(

@@ -8,7 +8,7 @@ import json
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 from urllib.parse import quote
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -35,12 +35,14 @@ Count = Annotated[int, Query(ge=0, le=100_000)]
 _ROWS_A_REPLY = 5000
 _ROWS_A_WRITE = 1000
 _PULSE_S = 0.5
+_EXPIRED, _OLDER = "rows have expired", "the store is older than this position"
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Tail(TypedDict):
     rows: list[schemas.Row]
     position: int
+    gap: NotRequired[str]
 
 
 async def check_stored(context: Context, policy: str, rule: str) -> None:
@@ -113,28 +115,40 @@ def row_routes(context: Context) -> APIRouter:
         rule: str,
         after: Position = None,
         last: Count = 0,
+        recent_s: Annotated[float, Query(ge=0, le=1e9)] = 0,
         wait_s: Annotated[float, Query(ge=0, le=60)] = 0,
         device: str | None = None,
     ) -> Any:
         """Rows in order of arrival: those past the position `after`, else the `last` few.
 
-        With none, it waits up to `wait_s`. Pass the reply's `position` as the next `after`.
+        `recent_s` adds to those few all that arrived in the last so many seconds. With no row, it
+        waits up to `wait_s`. Pass the reply's `position` as the next `after`. If rows past `after`
+        can no longer be given, `gap` says why.
         """
         await check_stored(context, policy, rule)
         if after is None:
             after = await run_in_threadpool(history.start_of_last, policy, rule, last, device)
+            if recent_s:
+                since_us = service.now().us - round(recent_s * 1e6)
+                first = await run_in_threadpool(history.start_of_arrivals, policy, rule, since_us)
+                after = min(after, first)
+        elif after > (end := await run_in_threadpool(history.end, policy, rule)):
+            return {"rows": [], "position": end, "gap": _OLDER}
         deadline = asyncio.get_running_loop().time() + wait_s
         while True:
             more = service.next_rows()
             events, position = await run_in_threadpool(
                 history.after, policy, rule, after, _ROWS_A_REPLY, device
             )
+            rows = (_row(rule, each) for each in events)
+            if after < (expired := await run_in_threadpool(history.expired_through, policy, rule)):
+                return {"rows": rows, "position": max(position, expired), "gap": _EXPIRED}
             if not events and position == after and not service.stopping.is_set():
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(deadline):
                         await more.wait()
                     continue
-            return {"rows": (_row(rule, e) for e in events), "position": position}
+            return {"rows": rows, "position": position}
 
     @routes.get(
         "/policies/{policy}/rules/{rule}/events", **gives("text/event-stream"), **needs(Role.VIEW)
@@ -195,12 +209,12 @@ async def _follow(
         numbered, reached = history.numbered_after(policy, rule, after, _ROWS_A_WRITE, device)
         text = "".join(event(_to_json(_row(rule, e)), position=n) for n, e in numbered)
         if after < (expired := history.expired_through(policy, rule)):
-            text, reached = _gap("rows have expired") + text, max(reached, expired)
+            text, reached = _gap(_EXPIRED) + text, max(reached, expired)
         return text, reached
 
     if position > end:
         position = end
-        yield _gap("the store is older than this position")
+        yield _gap(_OLDER)
     yield event(position=position)  # a client that is cut off before any row resumes from here
     while not service.stopping.is_set():
         more = service.next_rows()

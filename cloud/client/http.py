@@ -79,8 +79,9 @@ class Client:
         with self._request("GET", path, None, {}, seconds) as response:
             return self._json(response)
 
-    def call(self, method: str, *path: str, body: object = None) -> Any:
-        with self._request(method, path, body, {}) as response:
+    def call(self, method: str, *path: str, body: object = None, key: str | None = None) -> Any:
+        """`key` makes a post safe to repeat."""
+        with self._request(method, path, body, {}, key=key) as response:
             return self._json(response)
 
     def lines(self, *path: str, **params: Any) -> Iterator[bytes]:
@@ -109,17 +110,19 @@ class Client:
         body: object,
         params: dict[str, Any],
         timeout_s: float | None = None,
+        key: str | None = None,
     ) -> Iterator[httpx.Response]:
         for part in path:
             if not part.strip(".") or "/" in part or not part.isprintable():
                 raise RefusedError(f"{part!r} cannot be a name")
+        keyed = {"Idempotency-Key": quote(key, errors="replace")} if key else {}
         try:
             with self._http.stream(
                 method,
                 "/api/" + "/".join(quote(part, safe="") for part in path),
                 params={name: value for name, value in params.items() if value is not None},
                 content=None if body is None else json.dumps(body),
-                headers={"Content-Type": "application/json"},
+                headers={"Content-Type": "application/json", **keyed},
                 timeout=timeout_s or self._http.timeout,
             ) as response:
                 if not response.is_success:

@@ -82,9 +82,11 @@ def query(group: Group, policy: str, name: str, args: dict[str, Any]) -> list[Ro
     return list(replies[0]["rows"] if isinstance(replies[0], dict) else replies[0])
 
 
-def post(group: Group, stream: str, events: Any) -> Row:
+def post(group: Group, stream: str, events: Any, key: str | None = None) -> Row:
     """Every aggregator needs them: the owner as events, the others for lookups."""
-    replies = group.ask(lambda member: member.client.call("POST", "streams", stream, body=events))
+    replies = group.ask(
+        lambda member: member.client.call("POST", "streams", stream, body=events, key=key)
+    )
     strangers = {
         name
         for member, reply in replies.items()

@@ -174,6 +174,7 @@ class Post(NamedTuple):
     stream: str
     events: list[Event]
     policies: list[str]
+    key: int | None = None  # the same in every copy of this post
 
 
 # Operators

@@ -164,6 +164,16 @@ class History:
                             start, count = position - 1, count - 1
         return start
 
+    def start_of_arrivals(self, policy: str, rule: str, since_us: int) -> int:
+        """The position from which `after` gives the rows that have arrived since then."""
+        found = self._ask(
+            "SELECT serial FROM chunks WHERE rule = ? AND stored_us < ? "
+            "ORDER BY serial DESC LIMIT 1",
+            self._rule(policy, rule)[0],
+            since_us,
+        )
+        return int(found[0][0]) if found else self.expired_through(policy, rule)
+
     def after(
         self, policy: str, rule: str, position: int, limit: int, device: str | None = None
     ) -> tuple[list[Event], int]:

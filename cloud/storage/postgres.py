@@ -14,24 +14,26 @@ from typing import Any, NamedTuple
 from wellhead.cloud.model.moment import Jump
 from wellhead.cloud.model.rows import EVERY_DEVICE, Gap, Record, Rule
 from wellhead.cloud.storage.postgres_cells import to_cells
-from wellhead.cloud.storage.postgres_gaps import add_gaps
+from wellhead.cloud.storage.postgres_gaps import add_gaps, trim_gaps
 from wellhead.cloud.storage.postgres_link import Connection, Link
-from wellhead.cloud.storage.postgres_retention import expire_rule
+from wellhead.cloud.storage.postgres_retention import expire_rule, skip_expired
 from wellhead.cloud.storage.postgres_schema import ensure_schema
 from wellhead.cloud.storage.retention import MAX_GAPS, WRONG_CLOCK_US
 
 UNSTORABLE = "could not be stored in PostgreSQL"
 _LIMIT_S = 60
+_MAX_GAPS = 10 * MAX_GAPS
 _LARGEST = (1 << 63) - 1
 
 _INCOMING = """
 CREATE TEMPORARY TABLE incoming (
     rule integer, n bigint, t bigint, stored_us bigint, position bigint, ordinal bigint,
     source text, version text, device text, key text, fields text, exact bytea,
+    is_latest boolean,
     digest bytea  -- only on the newest row of each key
 ) ON COMMIT DELETE ROWS
 """
-_TYPES = ["int4", *["int8"] * 5, *["text"] * 5, "bytea", "bytea"]
+_TYPES = ["int4", *["int8"] * 5, *["text"] * 5, "bytea", "bool", "bytea"]
 # As in SQLite, but rows may come late, so a clock is judged by the later of the two arrivals.
 _SET_LATEST = f"""
 INSERT INTO wellhead._latest AS old
@@ -43,7 +45,8 @@ ON CONFLICT (rule, digest) DO UPDATE SET
     exact = excluded.exact
 WHERE (excluded.t, excluded.stored_us) >= (old.t, old.stored_us)
     OR excluded.stored_us >= old.stored_us
-    AND (excluded.t >= old.stored_us OR old.t > excluded.stored_us + {WRONG_CLOCK_US})
+    AND (excluded.t >= old.stored_us OR old.t > excluded.stored_us + {WRONG_CLOCK_US}
+        OR (excluded.rule, excluded.digest) IN (SELECT rule, digest FROM incoming WHERE is_latest))
 """
 _IF_ADDED = "AND n IN (SELECT serial - last FROM added JOIN wellhead._rules ON id = rule)"
 _ADD = f"""
@@ -69,6 +72,7 @@ class Row(NamedTuple):
     key: list[str]
     t: int
     record: Record
+    is_latest: bool = False  # its writer knows that it follows its key's others, whatever its time
 
 
 class Mark(NamedTuple):
@@ -90,7 +94,7 @@ class PostgresStore:
                 pass
 
     def add(self, rows: Sequence[Row]) -> int:
-        """In one transaction, skipping those that are there already.
+        """In one transaction, skipping those that are there already or have expired.
 
         Returns how many could not be stored, each of which is now a gap.
         """
@@ -148,10 +152,7 @@ class PostgresStore:
         """Delete what has been kept long enough, whoever wrote it. True if there is more."""
         with self._connection() as db:
             rules = db.execute("SELECT id FROM wellhead._rules WHERE last > 0").fetchall()
-            db.execute(
-                "DELETE FROM wellhead._gaps WHERE id <= (SELECT max(id) FROM wellhead._gaps) - %s",
-                [10 * MAX_GAPS],
-            )
+            trim_gaps(db, _MAX_GAPS)
         has_more = False
         for (rule,) in rules:
             with self._connection() as db, db.transaction():
@@ -204,6 +205,8 @@ class PostgresStore:
                     "SELECT FROM wellhead._rules WHERE id = ANY(%s) ORDER BY id FOR UPDATE",
                     [list(numbers.values())],
                 )
+                if sql is _ADD and not mark:
+                    skip_expired(db, max(arrivals, default=0))
                 # A plan that was made for a few rows would be slow for many.
                 db.execute(sql, prepare=False)
                 add_gaps(db, [(row.source, _gap_of(row), row[2:4]) for row in unstorable])
@@ -224,7 +227,7 @@ def _lines(
     unstorable = []
     newest: dict[tuple[int, str], tuple[int, int, list[Any]]] = {}
     for row, stored_us in zip(rows, arrivals, strict=True):
-        rule, source, position, index, key, t, record = row
+        rule, source, position, index, key, t, record, is_latest = row
         try:
             if not -_LARGEST <= t <= _LARGEST:
                 raise ValueError("its time is out of range")
@@ -234,10 +237,10 @@ def _lines(
             continue
         number = numbers[rule]
         line = [number, len(lines) + 1, t, stored_us, position, index, source, rule.version]
-        line += (*cells, None)
+        line += (*cells, is_latest, None)
         lines.append(line)
         old = newest.get((number, key_text))
-        if not old or t >= min(old[:2]) or old[0] > stored_us + WRONG_CLOCK_US:
+        if is_latest or not old or t >= min(old[:2]) or old[0] > stored_us + WRONG_CLOCK_US:
             newest[number, key_text] = t, stored_us, line
     for (_, key_text), (_, _, line) in newest.items():
         line[-1] = sha256(key_text.encode()).digest()[:16]

@@ -136,6 +136,16 @@ class PostgresHistory(History):
         )
         return last if first is None else int(first) - 1
 
+    def start_of_arrivals(self, policy: str, rule: str, since_us: int) -> int:
+        number, _, _, expired = self._state(policy, rule)
+        found = self._select(
+            "SELECT serial FROM wellhead._rows WHERE rule = %(rule)s AND stored_us < %(since)s "
+            "ORDER BY serial DESC LIMIT 1",
+            rule=number,
+            since=since_us,
+        )
+        return int(found[0][0]) if found else expired
+
     def numbered_after(
         self, policy: str, rule: str, position: int, limit: int, device: str | None = None
     ) -> tuple[list[tuple[int, Event]], int]:

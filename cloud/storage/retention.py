@@ -29,6 +29,7 @@ class Retention:
 
     def __init__(self, db: sqlite3.Connection, reserve: Reserve) -> None:
         self.expired_unshipped = 0
+        self.shipped_gap = 0  # the id of the last that PostgreSQL is known to have
         self._db = db
         self._reserve = reserve
         self._first_us: int | None = None
@@ -75,7 +76,7 @@ class Retention:
                     "DELETE FROM latest WHERE rule = ? AND stored_us <= ?",
                     (rule, max(-1, surely_ago(now_us, keep_ms * 1000, jumps))),
                 )
-            trim_gaps(self._db, MAX_GAPS)
+            trim_gaps(self._db, MAX_GAPS, self.shipped_gap)
             self._db.execute(
                 "DELETE FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?", (MAX_CHANGES,)
             )

@@ -18,6 +18,12 @@ from wellhead.cloud.storage.store import SqliteStore
 
 _ROWS_A_BATCH = 5000
 _BYTES_A_BATCH = 4 << 20
+_CHUNKS = """
+SELECT serial, rule, key, first_t, last_t, stored_us, data, version, (
+    SELECT t FROM latest
+    WHERE (rule, key, t, stored_us) = (chunks.rule, chunks.key, last_t, chunks.stored_us))
+FROM chunks WHERE serial > ? ORDER BY serial
+"""
 
 
 class Backlog(NamedTuple):
@@ -102,6 +108,7 @@ class Shipper:
         if gaps or damaged:
             self._remote.add_gaps(self._source, [gap for _, gap in gaps] + damaged)
             self._gap = gaps[-1][0] if gaps else self._gap
+            self._local.retention.shipped_gap = self._gap
         if mark:
             self.unstorable += self._remote.ship(rows, self._source, mark) + len(damaged)
         self._advance(mark.serial if mark else end)
@@ -113,15 +120,13 @@ class Shipper:
         rows: list[Row] = []
         damaged, mark, size = [], None, 0
         versions: dict[tuple[int, str], Rule] = {}
-        for serial, number, key, first_t, last_t, stored_us, data, version in db.execute(
-            "SELECT serial, rule, key, first_t, last_t, stored_us, data, version FROM chunks "
-            "WHERE serial > ? ORDER BY serial",
-            (self._serial,),
+        for serial, number, key, first_t, last_t, stored_us, data, version, latest_t in db.execute(
+            _CHUNKS, (self._serial,)
         ):
             if (rule := versions.get((number, version))) is None:
                 rule = versions[number, version] = rules[number]._replace(version=version)
             try:
-                rows += self._rows(rule, key, data, stored_us, serial)
+                rows += self._rows(rule, key, data, stored_us, serial, latest_t)
             except UNREADABLE:
                 reason = f"damaged rows of {rule.name} {UNSTORABLE}"
                 hit = {rule.policy: [rule.name]}
@@ -137,7 +142,8 @@ class Shipper:
         while True:
             with self._reading() as db:
                 page = db.execute(
-                    "SELECT key, data, stored_us, version FROM latest WHERE rule = ?1 AND key > ?2 "
+                    "SELECT key, data, stored_us, version, t FROM latest "
+                    "WHERE rule = ?1 AND key > ?2 "
                     "AND stored_us <= coalesce((SELECT stored_us FROM chunks WHERE rule = ?1 "
                     f"ORDER BY serial LIMIT 1), stored_us) ORDER BY key LIMIT {_ROWS_A_BATCH}",
                     (number, after),
@@ -145,18 +151,22 @@ class Shipper:
             if not page:
                 return
             rows = []
-            for key, data, stored_us, version in page:
+            for key, data, stored_us, version, t in page:
                 try:
-                    rows += self._rows(rule._replace(version=version), key, data, stored_us, 0)
+                    rows += self._rows(rule._replace(version=version), key, data, stored_us, 0, t)
                 except UNREADABLE:
                     self.unstorable += 1
             self._remote.ship_latest(rows)
             after = page[-1][0]
 
-    def _rows(self, rule: Rule, key: str, data: bytes, stored_us: int, serial: int) -> list[Row]:
+    def _rows(
+        self, rule: Rule, key: str, data: bytes, stored_us: int, serial: int, latest_t: int | None
+    ) -> list[Row]:
         events, names = unpack(key, data), list(json.loads(key))
+        # A key of many devices may have a newer row at another aggregator.
+        latest_t = latest_t if "device" in names else None
         return [
-            Row(rule, self._source, stored_us, index, names, t, record)
+            Row(rule, self._source, stored_us, index, names, t, record, t == latest_t)
             for index, (t, record) in enumerate(events, serial - len(events) + 1)
         ]
 

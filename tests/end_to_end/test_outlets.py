@@ -58,6 +58,13 @@ def test_a_client_that_comes_back_too_late_is_told_of_the_gap(served, http):
     position = served.get("policies/p/rules/brief/tail")["position"]
     post(http, "late", 1)
     until(lambda: not served.rows("p", "brief"), "the row to expire")
+    tail = "policies/p/rules/brief/tail"
+    page = served.get(tail, after=position, wait_s=25)
+    assert page["gap"] == "rows have expired"
+    assert "gap" not in served.get(tail, after=page["position"])
+    ahead = served.get(tail, after=1 << 60, wait_s=25)
+    assert ahead["gap"] == "the store is older than this position"
+    assert ahead["position"] < 1 << 60
     with http.stream("GET", f"{RULES}/brief/events?after={position}") as reply:
         stream = events(reply)
         assert next(stream)[1] == "gap"

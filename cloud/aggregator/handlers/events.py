@@ -6,7 +6,7 @@ from functools import partial
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.handlers import standing
 from wellhead.cloud.aggregator.handlers.losses import Losses
-from wellhead.cloud.aggregator.handlers.shortfalls import STOPPED
+from wellhead.cloud.aggregator.handlers.shortfalls import STOPPED, UNKNOWN, end_unknown, unused
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.control.devices import remember
 from wellhead.cloud.model import entries
@@ -33,6 +33,7 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
     for part in dated.parts:
         deployment = state.deployments.get(part.policy)
         if deployment and part.digest in deployment.versions:
+            end_unknown(state, name, part.policy)
             if losses.set_back_us is not None:  # so that its old windows close, and in the past
                 empty = Part(part.policy, part.digest, [])
                 step = partial(_take_part, deployment, name, empty, losses.set_back_us, [])
@@ -42,8 +43,8 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
             state.feed(deployment, step, device=name, is_backlog=is_backlog, lost=lost)
             continue
         standing.note_unknown(state, name, part.policy)
-        if gap := _gap_of(name, part, "unknown plan"):
-            losses.lose(device, gap)
+        if gap := _gap_of(name, part, UNKNOWN):
+            losses.gaps += unused(state, gap)
     standing.settle(state, name, dated.progress_us)
     yield from losses.gaps
 
@@ -59,10 +60,16 @@ def faults(state: State, entry: entries.Faults) -> Iterator[Effect]:
 
 
 def post(state: State, entry: entries.Post) -> None:
-    state.counters["posted events"] += len(entry.events)
+    keys = state.moves.posts.keys
+    taken = keys.of(entry.key)
+    events = [(t, record, taken.has_run(record["device"])) for t, record in entry.events]
+    if taken.was_seen_here:  # but the events of shards that have come since may yet be due
+        events = [each for each in events if not each[2] and state.owns(each[1]["device"])]
+    if entry.key is not None:
+        keys.note(entry.key, state.shards)
+    state.counters["posted events"] += len(events)
     for policy in entry.policies:
-        events = ((t, record, False) for t, record in entry.events)
-        feed_events(state, state.deployments[policy], entry.stream, events)
+        feed_events(state, state.deployments[policy], entry.stream, events, key=entry.key)
 
 
 def tick(state: State, entry: entries.Tick) -> None:
@@ -78,6 +85,7 @@ def feed_events(
     stream: str,
     events: Iterable[tuple[int, Record, bool]],
     tick_us: int | None = None,
+    key: int | None = None,
 ) -> None:
     """Every aggregator gets these, and only a device's owner runs rules on its events.
 
@@ -87,7 +95,7 @@ def feed_events(
     for t, record, as_state in events:
         is_foreign = not state.owns(record["device"])
         if in_transit.is_watching and not as_state:
-            as_state = in_transit.see(deployment.name, stream, t, record, state.now_us)
+            as_state = in_transit.see(deployment.name, stream, t, record, state.now_us, key)
         judged.append((t, record, as_state or is_foreign, is_foreign))
 
     def feed(runtime: PolicyRuntime) -> None:

@@ -78,6 +78,7 @@ def release(state: State, entry: entries.ReleaseShards) -> Iterator[Effect]:
         "unsure": unsure,
         "standings": {name: state.standings.take_out(name) for name in names},
         "notes": moves.posts.hand_on(entry.shards),
+        "post keys": moves.posts.keys.hand_on(entry.shards),
     }
     moves.bundle = ShardBundle(moves.serial, entry.to, entry.shards, pack("parcel", fields))
     moves.has_begun, state.shards = True, state.shards - numbers
@@ -144,6 +145,7 @@ def adopt(state: State, entry: entries.AdoptShards) -> Iterator[Effect]:
     for name, given in bundle["policies"].items():
         if given and name not in state.deployments:
             _add_removed(state, name, given, entry.who)
+    moves.posts.keys.take_over(bundle.get("post keys", ()))
     posted, whole_us = moves.posts.take_over(bundle["notes"], bundle["cut"], state.now_us)
     for name in state.common_readers() if whole_us > bundle["cut"] else ():
         yield Gap(EVERY_DEVICE, name, bundle["cut"], whole_us, None, "posted during a handover")

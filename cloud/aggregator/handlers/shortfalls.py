@@ -14,7 +14,8 @@ from wellhead.cloud.runtime.lateness import Late
 from wellhead.cloud.runtime.lineage import Scope
 
 LATE, BOUND, STOPPED = "late", "bound", "policy stopped"
-UNENROLLED = "unenrolled"
+UNENROLLED, UNKNOWN = "unenrolled", "unknown plan"
+_MAX_GROWING = 256  # a device can name any number of unknown policies
 _DETAILS = {
     LATE: "its events came after these windows had closed",
     BOUND: "events were dropped at a bound of the aggregator",
@@ -49,11 +50,36 @@ def missed(
     """Events that came too late for a policy, and frames that came when it had stopped."""
     for each in _joined(late):
         yield from _late(state, deployment, each)
-    losses = Losses(state)
+    stop = state.stopped.get(deployment.name)
     for gap in lost:
         state.touch(gap.device)
-        losses.lose(state.devices[gap.device], gap)
+        yield from unused(state, gap, f"{stop and stop.mark}:")
+
+
+def unused(state: State, gap: Gap, cause: str = "") -> Iterator[Gap]:
+    """Results that came and could not be used. While their cause lasts, they make one gap."""
+    growing, key = state.standings.of(gap.device).late, f"{gap.policy}.{gap.reason}"
+    before = growing.get(key)
+    if before and (before.mark or "").startswith(cause):
+        scope, what = Scope(policy=gap.policy), "results have been lost"
+        note_overtaken(state, gap.device, scope, gap.to_t + 1, what)
+        growing[key] = before._replace(
+            from_t=min(before.from_t, gap.from_t),
+            to_t=max(before.to_t, gap.to_t),
+            results=(before.results or 0) + (gap.results or 0),
+        )
+        yield growing[key]
+        return
+    losses, gap = Losses(state), gap._replace(mark=cause + state.gap_mark())
+    if before or len(growing) < _MAX_GROWING:
+        growing[key] = gap
+    losses.lose(state.devices[gap.device], gap)
     yield from losses.gaps
+
+
+def end_unknown(state: State, device: str, policy: str) -> None:
+    """The device has sent a version that is known."""
+    state.standings.of(device).late.pop(f"{policy}.{UNKNOWN}", None)
 
 
 def abandon(state: State, device: Device) -> Iterator[Gap]:

@@ -3,6 +3,7 @@
 Each side gets its own copy of such an event, at its own moment, and for a while neither owns the
 device. So the source notes those that it has run, and the target keeps those that it may not run
 yet. On adoption, it runs the ones with no note, and skips later copies of the other notes.
+That goes by fields and times. A post's key, where it has one, settles it whatever the times.
 """
 
 from collections import Counter, defaultdict, deque
@@ -11,6 +12,7 @@ from typing import Any
 
 import cbor2
 
+from wellhead.cloud.aggregator.shards.post_keys import PostKeys
 from wellhead.cloud.model.rows import Record
 from wellhead.cloud.runtime.moving import Posted
 from wellhead.edge.engine.saving import freeze, thaw
@@ -48,6 +50,7 @@ class PostsInTransit:
     def __init__(self) -> None:
         self.leaving: dict[int, Watch] = {}
         self.coming: dict[int, Watch] = {}
+        self.keys = PostKeys()
         self._ran: Counter[bytes] = Counter()  # at the source, and not yet seen here
         self._ran_until_us = 0
 
@@ -55,15 +58,19 @@ class PostsInTransit:
     def is_watching(self) -> bool:
         return bool(self.leaving or self.coming or self._ran)
 
-    def see(self, policy: str, stream: str, t: int, record: Record, now_us: int) -> bool:
+    def see(
+        self, policy: str, stream: str, t: int, record: Record, now_us: int, key: int | None
+    ) -> bool:
         """Returns whether the event has run at its device's last owner."""
         number = shard(record["device"])
         # Without its time, which each side sets for itself if the event names none.
-        fingerprint = sha256(cbor2.dumps([policy, stream, record], canonical=True)).digest()[:12]
+        keyed = [] if key is None else [key]
+        fields = cbor2.dumps([policy, stream, record, *keyed], canonical=True)
+        fingerprint = sha256(fields).digest()[:12]
         if number in self.leaving:
             self.leaving[number].add(now_us, fingerprint, b"")
         elif number in self.coming:
-            event = cbor2.dumps([policy, stream, t, freeze(record)])
+            event = cbor2.dumps([policy, stream, t, freeze(record), *keyed])
             self.coming[number].add(now_us, fingerprint, event)
         if now_us > self._ran_until_us:
             self._ran.clear()
@@ -87,18 +94,26 @@ class PostsInTransit:
             found += self._without_note(kept, Watch(*saved), cut_us)
         self._ran_until_us = now_us + _SKIP_US
         posted: dict[str, list[Posted]] = {}
+        run: dict[int, set[int]] = defaultdict(set)  # the shards of each key
         for came_us, event in sorted(found, key=lambda pair: pair[0]):
-            policy, stream, t, record = cbor2.loads(event)
-            posted.setdefault(policy, []).append(Posted(came_us, stream, t, thaw(record)))
+            policy, stream, t, frozen, *keyed = cbor2.loads(event)
+            record = thaw(frozen)
+            if not any(self.keys.of(key).has_run(record["device"]) for key in keyed):
+                posted.setdefault(policy, []).append(Posted(came_us, stream, t, record))
+                for key in keyed:
+                    run[key].add(shard(record["device"]))
+        for key, shards in run.items():
+            self.keys.note(key, shards)
         return posted, whole_us
 
     def snapshot(self) -> list[Any]:
         watches = [{n: w.save() for n, w in each.items()} for each in (self.leaving, self.coming)]
-        return [*watches, dict(self._ran), self._ran_until_us]
+        return [*watches, dict(self._ran), self._ran_until_us, self.keys.snapshot()]
 
     def restore(self, saved: list[Any]) -> None:
         self.leaving, self.coming = ({n: Watch(*w) for n, w in each.items()} for each in saved[:2])
         self._ran, self._ran_until_us = Counter(saved[2]), saved[3]
+        self.keys = PostKeys(*saved[4:])  # format 1 has none
 
     def _without_note(self, kept: Watch, notes: Watch, cut_us: int) -> list[tuple[int, bytes]]:
         """Before `sure_us`, an event's other copy may have come before that side was watching."""

@@ -176,6 +176,30 @@ def test_a_policy_that_has_stopped_here_is_a_gap_until_it_is_pushed_again(site, 
     assert spans(site, policy="p") == [("policy stopped", 1000, 2000, False)]
 
 
+def test_frames_that_a_stopped_policy_misses_are_one_gap_for_each_stop(site, device):
+    for _ in range(2):
+        site.aggregator.pending.record(Stop("p", "a plug-in has raised"), site.now)
+        for _ in range(3):
+            site.wait(1000)
+            device.frame(1)
+        site.run("r = s |> store")
+        device.frame(1)
+    found = [(g["from"], g["to"]) for g in site.gaps(policy="p") if g["device"] != "*"]
+    assert found == [(2000, 4000), (5000, 7000)]
+    assert site.view(device.name)["gaps"] == 2
+
+
+def test_each_run_of_frames_of_an_unknown_version_is_one_gap(site, device):
+    site.run("r = s |> store")
+    known = device.plans["p"]["digest"]
+    for digest in "x", "x", "x", known, "x", "x":
+        device.plans["p"]["digest"] = digest
+        site.wait(1000)
+        device.frame(1)
+    found = [(g["reason"], g["from"], g["to"], g["results"]) for g in site.gaps(policy="p")]
+    assert found == [("unknown plan", 2000, 4000, 3), ("unknown plan", 6000, 7000, 2)]
+
+
 def test_a_window_here_that_a_devices_clock_has_come_back_to_is_marked(site, device):
     site.run(
         "stream k = posted\nr = s |> store\n"

@@ -184,7 +184,7 @@ def test_a_policy_that_raises_stops_alone_and_a_push_starts_it_again(site, monke
     assert (view["state"], view["reason"]) == ("failed", "ZeroDivisionError: division by zero")
     lost = site.history.gaps(policy="bad")
     assert {gap.reason for gap in lost} == {"policy stopped"}
-    assert [(gap.results, gap.is_open) for gap in lost] == [(None, True), (1, False), (1, False)]
+    assert [(gap.results, gap.is_open) for gap in lost] == [(None, True), (2, False)]
     site.run("other = s |> store", "bad")
     device.frame(3)
     assert site.values("other", policy="bad") == [3]

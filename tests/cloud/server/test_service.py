@@ -83,3 +83,18 @@ def test_a_plug_in_named_in_the_settings_is_part_of_the_language(tmp_path, monke
             return (await http.get("/api/policies/p/rules/r/latest")).json()
 
     assert [row["n"] for row in asyncio.run(story())] == [42]
+
+
+def test_a_post_that_is_repeated_with_its_key_is_taken_once(tmp_path):
+    async def story():
+        for posts in [("a", 1), ("a", 1), ("b", 1)], [("a", 1), ("a", 2)]:
+            async with api(tmp_path) as http:
+                await http.put("/api/policies/p", json=NOTES)
+                for key, n in posts:
+                    headers = {"Idempotency-Key": key}
+                    reply = await http.post("/api/streams/note", json={"n": n}, headers=headers)
+                    assert reply.json()["events"] == 1
+                page = (await http.get("/api/policies/p/rules/notes/tail?recent_s=600")).json()
+        return page["rows"]
+
+    assert [row["n"] for row in asyncio.run(story())] == [1, 1, 2]

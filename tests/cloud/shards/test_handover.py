@@ -99,6 +99,35 @@ def test_the_two_sides_of_a_post_may_lie_across_the_handover(start):
     assert sorted(values(fleet)) == [1, 1, 2]
 
 
+def test_a_post_with_a_key_runs_once_however_late_its_other_copy_comes(start, monkeypatch):
+    monkeypatch.setattr(crossing, "_SKIP_US", 0)
+    fleet = start("stream s = posted\nevery = s |> store", 100)
+
+    def post(site, value):
+        events = [(None, {"device": device, "value": value}) for device in "ab"]
+        site.aggregator.post_events("s", events, site.now, key=value)
+
+    def fault(site, step, phase):
+        if (step, phase) == ("release", "before") and fleet.ms > 1500 and not sent:
+            sent.append(True)
+            post(fleet.last, 1)  # long after the source's copy
+            post(fleet.first, 2)
+            post(fleet.last, 3)
+
+    sent = []
+    post(fleet.first, 1)
+    post(fleet.first, 4)
+    fleet.run(200)
+    fleet.hand_over(UPPER, fleet.last, fault=fault)
+    fleet.run(200)
+    for site in fleet.sites:
+        site.restart()
+        for value in 1, 2, 3, 4, 5, 5:
+            post(site, value)
+    fleet.run(200)
+    assert sorted(values(fleet)) == sorted(values(fleet, device="a")) == [1, 2, 3, 4, 5]
+
+
 def test_posts_that_find_no_room_are_a_gap(fleet, monkeypatch):
     monkeypatch.setattr(crossing, "MAX_EVENTS", 4)
     interrupted(fleet, UPPER, fleet.last, "release", "durable")

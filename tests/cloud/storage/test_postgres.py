@@ -44,6 +44,15 @@ def test_a_replay_adds_nothing_and_leaves_the_latest(store, history):
     assert history.latest("p", "trend") == [event(5, v=2)]
 
 
+def test_a_replay_does_not_bring_back_rows_that_have_expired(store, history):
+    other = TREND._replace(name="other")
+    store.add([row(1), row(2)])
+    store.expire(time.time_ns() // 1000 + 2000 * HOUR_MS)
+    store.add([row(1), row(2), row(3), row(1, source="another"), row(1, rule=other)])
+    assert [t for t, _ in history.after("p", "trend", 2, 9)[0]] == [3, 1]
+    assert len(list(history.rows("p", "other"))) == 1
+
+
 def test_flinks_rows_read_as_an_aggregators_do(store, history):
     key, events = ["k", "absent"], [(1, {"z": 1.0, "k": 7.0, "a": (1, 2)})]
     store.add([Row(TREND, "flink", 1, 0, key, *events[0])])

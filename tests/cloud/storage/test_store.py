@@ -10,7 +10,7 @@ from wellhead.cloud.model.effects import Outcome
 from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.rows import Gap, Rule, unpack
 from wellhead.cloud.storage import history as sqlite_history
-from wellhead.cloud.storage import postgres_history
+from wellhead.cloud.storage import postgres, postgres_history, retention
 from wellhead.cloud.storage.history import History
 from wellhead.cloud.storage.store import SqliteStore
 
@@ -203,6 +203,46 @@ def test_gaps_are_found_by_device_policy_and_time(store, history):
     assert history.gaps(policy="p") == history.gaps(device="a") == [whole]
     assert history.gaps(since_t=21) == [one]
     assert history.gaps(until_t=10) == []
+
+
+def test_a_gap_that_grows_keeps_its_count(store, history):
+    gap = Gap("a", "p", 10, 20, 1, "unknown plan", mark="m")
+    for position, results in enumerate((1, 2), 1):
+        store.write([Outcome(position, 0, gaps=[gap._replace(results=results)])])
+    assert [each.results for each in history.gaps()] == [2]
+
+
+def test_gaps_past_the_bound_are_merged_and_open_ones_stay(store, history, monkeypatch):
+    monkeypatch.setattr(retention, "MAX_GAPS", 1 if isinstance(store, Shipped) else 3)
+    monkeypatch.setattr(postgres, "_MAX_GAPS", 3)
+    store.write([Outcome(1, 0, gaps=[Gap("a", "p", 5, 5, None, "sensor", is_open=True, mark="m")])])
+    for n in range(2, 9):
+        store.write([Outcome(n, 0, gaps=[Gap("a", "p", 10 * n, 10 * n + 1, 1, "outbox")])])
+        store.expire(0)
+    found = history.gaps(device="a", policy="p", rule="trend")
+    [merged] = [gap for gap in found if gap.reason == "older gaps"]
+    kept = [gap.from_t for gap in found if gap.reason == "outbox"]
+    assert [gap.reason for gap in found if gap.is_open] == ["sensor"]
+    assert 2 <= len(kept) <= 3
+    assert (merged.from_t, merged.to_t, kept[-1]) == (20, kept[0] - 9, 80)
+
+
+@pytest.mark.parametrize("is_one_batch", [False, True])
+def test_a_devices_latest_row_is_its_last_though_its_clock_went_back(store, history, is_one_batch):
+    outcomes = [outcome(n, [event(t)], now_us=100 + n) for n, t in enumerate((90, 80, 81), 1)]
+    for each in outcomes:
+        each.chunks[0] = each.chunks[0]._replace(is_in_order=True)
+    for batch in [outcomes] if is_one_batch else [[each] for each in outcomes]:
+        store.write(batch)
+    store.write([outcome(4, [event(70)], now_us=104)])  # posted, and late
+    assert history.latest("p", "trend") == [event(81)]
+
+
+def test_a_tail_can_start_at_a_time_of_arrival(store, history):
+    store.write([outcome(n, [event(-n)], now_us=10 * n) for n in (1, 2, 3)])
+    for since_us, times in (0, [-1, -2, -3]), (20, [-2, -3]), (31, []):
+        start = history.start_of_arrivals("p", "trend", since_us)
+        assert [t for t, _ in history.after("p", "trend", start, 9)[0]] == times
 
 
 def test_a_newer_store_is_refused_and_left_untouched(tmp_path):

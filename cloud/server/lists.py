@@ -15,7 +15,7 @@ from wellhead.cloud.control.devices import masked_key
 from wellhead.cloud.control.tokens import Caller
 from wellhead.cloud.model.config import Config
 from wellhead.cloud.model.shards import ALL
-from wellhead.cloud.server.logins import Login, access_list
+from wellhead.cloud.server.logins import Branch, Login, access_list, own_branch
 from wellhead.cloud.storage.files import write_private
 from wellhead.protocol import topics
 
@@ -46,6 +46,7 @@ class Lists:
         self._written: dict[str, str] = {}
         self._viewers: dict[Caller, _Viewer] = {}
         self._devices: dict[tuple[str, bytes], tuple[str, str]] | None = None
+        self._branches: set[Branch] = set()
         self._keys_are_due = True
         self._write_all()
 
@@ -103,13 +104,25 @@ class Lists:
                 login = Login.of_device(name, key, self._root_key)
                 entry = login.username, login.hashed()
             devices[name, salt] = entry
-        if devices == self._devices:
+        branches = _own_branches(self._state)
+        if (devices, branches) == (self._devices, self._branches):
             return
         usernames = {name: username for (name, _), (username, _) in devices.items()}
         passwords = "".join(line for _, line in devices.values())
         self.write("devices.passwords", f"{self._guests[0]}\n{passwords}")
-        self.write("devices.acl", access_list(usernames, self._prefixes, self._guests[1]))
-        self._devices = devices
+        self.write("devices.acl", access_list(usernames, self._prefixes, branches, self._guests[1]))
+        self._devices, self._branches = devices, branches
+
+
+def _own_branches(state: State) -> set[Branch]:
+    return {
+        branch
+        for deployment in state.deployments.values()
+        for policy in deployment.versions.values()
+        for plan in (policy.device_plan or {}, policy.aggregator_plan)
+        for output in plan.get("outputs", ())
+        if output["kind"] == "publish" and (branch := own_branch(output["topic"]))
+    }
 
 
 def _viewers_access(state: State) -> str:

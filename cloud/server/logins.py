@@ -8,6 +8,7 @@ import tomllib
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from wellhead.cloud.model.broker import BrokerAddress
@@ -24,6 +25,8 @@ _JOIN = """\
 # This login may read and write every topic. Delete the file and restart to get a new one.
 broker = "{url}"
 """
+
+Branch = tuple[str, str]  # a topic filter before a device's name, and the rest of that level
 
 
 @dataclass(frozen=True)
@@ -92,19 +95,38 @@ def enrolled_fields(folder: DataFolder, device: str, key: bytes) -> dict[str, st
     }
 
 
-def access_list(usernames: Mapping[str, str], prefixes: Iterable[str], guests: str = "") -> str:
-    """For devices, by name. Under each prefix, the level named after a device is its alone.
+def own_branch(parts: list[str]) -> Branch | None:
+    """Of a policy's topic, given as [text, field, text, …], the part that is one device's."""
+    marks = ["\0" if field == "device" else "+" for field in parts[1::2]]
+    text = "".join(chain.from_iterable(zip_longest(parts[::2], marks, fillvalue="")))
+    before, found, after = text.partition("\0")
+    *levels, start = before.split("/")
+    end = after.partition("/")[0]
+    before = "/".join([*("+" if "+" in level else level for level in levels), start])
+    # Mosquitto has no wildcard for a part of a level, and `%` begins its own fields.
+    is_plain = (before + end).isprintable() and "%" not in before + end
+    return (before, end) if found and is_plain and "+" not in start + end else None
+
+
+def access_list(
+    usernames: Mapping[str, str], prefixes: Iterable[str], branches: Iterable[Branch], guests: str
+) -> str:
+    """For devices, by name. Under each prefix, the level named after a device is its alone, as
+    is each of `branches` with its name filled in.
 
     Mosquitto tries a user's own lines before the patterns, so each device needs one line of
     `deny`, not one for every other device.
     """
     levels = [p if p.endswith("/") or not p else p + "/" for p in dict.fromkeys(prefixes)]
+    named = tuple(filter(None, levels))
+    deeper = (branch for branch in sorted(branches) if branch[0].startswith(named))
+    owned = dict.fromkeys([*((level, "") for level in named), *deeper])
     own, denied = [], [f"pattern deny {topics.PREFIX}#"]
     for device, username in usernames.items():
         own += [f"user {username}", f"topic write {topics.up(device)}"]
         own += [f"topic write {topics.blocks(device)}", f"topic read {topics.down(device)}"]
-        for level in filter(None, levels):
-            branch = rows.topic([level, "device", "/#"], 0, {"device": device})
+        for before, after in owned:
+            branch = rows.topic([before, "device", after + "/#"], 0, {"device": device})
             if not branch.startswith(topics.PREFIX):
                 own.append(f"topic write {branch}")
                 denied.append(f"pattern deny {branch}")

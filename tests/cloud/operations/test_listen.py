@@ -76,6 +76,22 @@ def test_a_device_neither_reads_nor_writes_anothers_topics(plant):
         assert visitor.heard == []
 
 
+def test_a_topic_that_a_policy_names_after_a_device_is_that_devices_alone(plant):
+    one, viewer = Visitor(enroll(plant, "mill")), Visitor(plant.get("broker/viewer"), "live/#")
+    text = 'r = rare |> publish "live/line1/{device}" |> publish "live/{hall}/at-{device}/raw"'
+    plant.http.put("/api/policies/deep", json={"text": text}).raise_for_status()
+    own = ["live/line1/mill", "live/east/at-mill/raw", "live/line1/everyone"]
+
+    def heard():
+        viewer.heard.clear()
+        one.say("live/line1/pi", "live/east/at-pi/raw", *own)
+        viewer.wait(lambda: own[-1] in viewer.tests_heard(), "the last message")
+        return viewer.tests_heard()
+
+    until(lambda: heard() == own, "the broker to read its lists")
+    plant.http.delete("/api/policies/deep").raise_for_status()
+
+
 def test_packed_blocks_go_from_their_own_device_to_browsers_and_the_aggregator(plant):
     viewer = Visitor(plant.get("broker/viewer"), "wellhead/#")
     Visitor(enroll(plant, "packer")).say(topics.blocks("pi"), topics.blocks("packer"))

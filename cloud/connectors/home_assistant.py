@@ -1,6 +1,7 @@
 """Home Assistant's MQTT discovery: the retained messages that describe the newest stored rows."""
 
 import json
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from importlib.metadata import version
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 from wellhead.cloud.aggregator.currency import marks
 from wellhead.cloud.language import Policy
 from wellhead.cloud.model.pacing import Steps
-from wellhead.cloud.model.rows import Event
+from wellhead.cloud.model.rows import Chunk, Event, unpack
 from wellhead.protocol import rows, topics
 
 MAX_ENTITIES = 2000
+MAX_CHANGES = 20  # of one key's truths, between two looks at the newest rows
+_CHUNK_ROWS = 250  # a faster signal is only sampled
 _MAX_STATE_CHARS = 255  # Home Assistant refuses a longer state
 _COMPONENTS = ("sensor", "binary_sensor")
 
@@ -31,6 +34,7 @@ class Discovery:
 
     def __init__(self, prefix: str, site: str) -> None:
         self.left_out = 0
+        self._stored: deque[Chunk] = deque(maxlen=MAX_ENTITIES)
         self._prefix = prefix
         self._node = f"wellhead_{site}"
         self._base = f"{topics.PREFIX}home/{site}"
@@ -51,10 +55,46 @@ class Discovery:
                 yield None
                 continue
             entities += len(fields)
-            state_topic = f"{self._base}/rows/{_id(each.policy.name, each.rule, key)}"
+            state_topic = self._state_topic(each.policy.name, each.rule, key)
             yield state_topic, _json(rows.row(t, record) | {"_stale": False} | marks(each.doubt))
             for field, value in fields.items():
                 yield from self._entity(each, key, field, value, state_topic)
+
+    def note(self, chunks: Iterable[Chunk]) -> None:
+        """Rows as they are stored. Those that hold no truth in CBOR cannot hold a pulse."""
+        self._stored += (
+            chunk
+            for chunk in chunks
+            if chunk.rows <= _CHUNK_ROWS and (b"\xf4" in chunk.data or b"\xf5" in chunk.data)
+        )
+
+    def pulses(self, wanted: Retained, held: dict[str, bytes]) -> Steps[tuple[str, bytes]]:
+        """Each row since the last look that changed a truth, so that a short alarm shows too.
+
+        `held` must be as this has published it. `wanted` gets the rows that are newer than its own.
+        """
+        stored, self._stored = self._stored, deque(maxlen=MAX_ENTITIES)
+        shown: dict[str, dict[str, Any]] = {}
+        counts: Counter[str] = Counter()
+        for chunk in stored:
+            yield None
+            topic = self._state_topic(chunk.rule.policy, chunk.rule.name, json.loads(chunk.key))
+            newest = json.loads(wanted.get(topic) or "null")
+            if not newest or newest["_stale"] or topic not in held:
+                continue
+            for t, record in unpack(chunk.key, chunk.data):
+                before = shown.get(topic) or shown.setdefault(topic, json.loads(held[topic]))
+                row = rows.row(t, record)
+                is_change = any(v is not before.get(k) for k, v in row.items() if type(v) is bool)
+                if is_change and row["ts"] >= before["ts"] and counts[topic] < MAX_CHANGES:
+                    shown[topic], payload = row, _json(row | {"_stale": False})
+                    counts[topic] += 1
+                    if row["ts"] > newest["ts"]:
+                        wanted[topic] = payload
+                    yield topic, payload
+
+    def _state_topic(self, policy: str, rule: str, key: dict[str, Any]) -> str:
+        return f"{self._base}/rows/{_id(policy, rule, key)}"
 
     def _entity(
         self, newest: Newest, key: dict[str, Any], field: str, value: object, state_topic: str

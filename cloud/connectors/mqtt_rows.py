@@ -27,6 +27,7 @@ class _Queue:
     rows: int = 0
     size_bytes: int = 0
     open: Iterator[Message] = field(default_factory=lambda: iter(()))
+    open_rows: int = 0  # left in `open`
 
     def pop(self) -> Chunk:
         chunk = self.chunks.popleft()
@@ -54,6 +55,10 @@ class RowQueue:
     def __bool__(self) -> bool:
         return bool(self._queues)
 
+    @property
+    def waiting(self) -> int:
+        return sum(queue.rows + queue.open_rows for queue in self._queues.values())
+
     def add(self, chunks: Iterable[Chunk]) -> None:
         for chunk in chunks:
             name = chunk.rule.policy, chunk.rule.name
@@ -75,8 +80,10 @@ class RowQueue:
             name = next(iter(self._queues))
             queue = self._queues.pop(name)
             while (message := next(queue.open, None)) is None and queue.chunks:
-                queue.open = self._messages(queue.pop())
+                chunk = queue.pop()
+                queue.open, queue.open_rows = self._messages(chunk), chunk.rows
             if message:
+                queue.open_rows -= 1
                 self._queues[name] = queue
                 return message
         return None

@@ -8,7 +8,7 @@ import time
 from contextlib import closing, suppress
 from functools import partial
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 
 from wellhead.cloud.aggregator.currency import Currency
 from wellhead.cloud.aggregator.service import Service
@@ -28,6 +28,7 @@ _PAUSE_S = 0.05
 _REFRESH_S = 0.25
 _PATIENCE_S = 2.0  # with a busy policy, before its entities become unavailable
 _ROWS_AT_ONCE = 500
+_ROWS_AT_A_STOP = 1000  # as many as Mosquitto queues for a subscriber
 _ENTITIES_AT_ONCE = 50
 _ANNOUNCED_BYTES_A_S = 500_000
 _log = logging.getLogger("wellhead")
@@ -57,6 +58,8 @@ class Outlets:
     def attach(self) -> None:
         if self._rate:
             self._service.on_rows(self._stored)
+        if self._discovery:
+            self._service.on_rows(self._discovery.note)
         if self._rate or self._discovery:
             self._service.add_task(self._run)
 
@@ -66,11 +69,15 @@ class Outlets:
             self._has_rows.set()
 
     async def _run(self) -> None:
-        while True:
-            # The main link reports a lost broker, and the next commit a failing store.
-            with suppress(MqttError, sqlite3.Error, UnavailableError):
-                await self._converse()
-            await asyncio.sleep(_RETRY_S)
+        try:
+            while True:
+                # The main link reports a lost broker, and the next commit a failing store.
+                with suppress(MqttError, sqlite3.Error, UnavailableError):
+                    await self._converse()
+                await asyncio.sleep(_RETRY_S)
+        finally:
+            if unsent := self._rows.waiting:
+                _log.warning("%d stored rows were not sent on MQTT before the stop.", unsent)
 
     async def _converse(self) -> None:
         discovery, self._held = self._discovery, {}
@@ -85,6 +92,8 @@ class Outlets:
             finally:
                 for task in tasks:
                     task.cancel()
+                if self._service.stopping.is_set():
+                    connection.publish(islice(iter(self._rows.take, None), _ROWS_AT_A_STOP))
                 connection.publish([will] if will else [], retain=True)  # a clean end sends none
 
     async def _send_rows(self, connection: Connection) -> None:
@@ -113,11 +122,15 @@ class Outlets:
         while True:
             started_s = time.monotonic()
             wanted = dict(await self._pacer.all(discovery.wanted(await self._newest())))
+            pulses = await self._pacer.all(
+                discovery.pulses(wanted, self._held if is_online else {})
+            )
+            self._held.update(pulses)
             spent_s = time.monotonic() - started_s
             # When Home Assistant starts, a broker hands it all that is retained at once, and drops
             # what overflows its queue. So it is told everything again, at a pace.
             again, self._is_asked = self._held if self._is_asked else {}, False
-            todo = iter((again | dict(changes(wanted, self._held))).items())
+            todo = chain(pulses, (again | dict(changes(wanted, self._held))).items())
             while batch := list(islice(todo, _ENTITIES_AT_ONCE)):
                 for reason, count in connection.publish(batch, retain=True).items():
                     self._counters[f"not sent to Home Assistant: {reason}"] += count

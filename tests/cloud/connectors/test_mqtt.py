@@ -117,6 +117,17 @@ def test_users_text_never_costs_the_aggregator_its_connection(live, plant, mosqu
     assert "No broker" not in caplog.text
 
 
+def test_rows_that_wait_at_a_stop_are_sent(live, plant, mosquitto):
+    plant.mosquitto(mosquitto, port := free_port())
+    live.start(f'broker = "mqtt://127.0.0.1:{port}"\nmqtt_rows = 1')
+    heard = plant.listen(port, "wellhead/rows/#")
+    live.push("stream s = posted\nr = s |> store")
+    live.send("s", *({"n": n} for n in range(50)))
+    until(lambda: heard, "the first row")
+    live.close()
+    until(lambda: len(heard) == 50, "the other rows")
+
+
 def test_a_filter_may_have_wildcards_and_a_topic_may_not():
     assert Limits().refusal("a/+/#") and not Limits().refusal("a/+/#", is_filter=True)
 

@@ -114,6 +114,29 @@ def test_an_entity_outlives_a_missing_value_but_not_its_rule():
     assert dict(changes({}, held)) == dict.fromkeys(held, b"")
 
 
+@pytest.mark.parametrize(
+    ("stored", "newest", "doubt", "shown"),
+    [
+        ([(2, True), (3, True), (4, False)], (4, False), None, [True, False]),
+        ([(2, True), (3, False)], (1, False), None, [True, False]),  # stored since it was read
+        ([(0, True)], (1, False), None, []),  # late
+        ([(2, True), (3, False)], (3, False), "behind", [False]),
+    ],
+)
+def test_a_pulse_between_two_looks_is_shown(stored, newest, doubt, shown):
+    def event(t, active):
+        return t * 1000, {"device": "a", "active": active}
+
+    discovery = Discovery("homeassistant", "site")
+    held = dict(at_once(discovery.wanted([Newest(HOME, "hot", event(1, False), None)])))
+    wanted = dict(at_once(discovery.wanted([Newest(HOME, "hot", event(*newest), doubt)])))
+    rule = Rule(HOME.name, "hot", False, 1)
+    discovery.note(make_chunks(rule, ["device"], [event(*each) for each in stored]))
+    messages = at_once(discovery.pulses(wanted, held))
+    messages += changes(wanted, held | dict(messages))
+    assert [json.loads(payload)["active"] for _, payload in messages] == shown
+
+
 def test_entities_are_bounded(monkeypatch):
     monkeypatch.setattr(home_assistant, "MAX_ENTITIES", 3)
     discovery = Discovery("homeassistant", "site")

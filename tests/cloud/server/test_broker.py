@@ -144,6 +144,19 @@ def test_a_burst_waits_for_a_stream_that_is_behind(live, monkeypatch):
     assert [row["n"] for row in live.rows("r", 400, "burst")] == [*range(400)]
 
 
+def test_home_assistant_is_shown_a_pulse_within_one_post(live):
+    home = visit(live, token(live, "operate"), "wellhead/home/+/rows/+")
+    live.send("s", {"device": "door", "open": False})
+
+    def shown():
+        return [json.loads(text)["open"] for _, text in home.heard if b'"door"' in text]
+
+    home.wait(shown, "the first state")
+    live.send("s", *[{"device": "door", "open": each} for each in (True, False)])
+    home.wait(lambda: len(shown()) == 3, "the pulse")
+    assert shown() == [False, True, False]
+
+
 def test_home_assistant_is_told_everything_again_when_it_starts(live):
     live.send("s", {"device": "a", "n": 1})
     home = visit(live, token(live, "operate"), "homeassistant/+/+/+/config")

@@ -47,6 +47,7 @@ class Gap:
     rules: list[str] | None = None
     detail: str | None = None
     is_open: bool = False
+    plans: list[str] | None = None  # of a restart: the policies that it had saved
     is_reversed: bool = False  # its start was dated after its end, by another boot's clock
 
 
@@ -201,6 +202,7 @@ def _gap(gap: dict[str, Any]) -> Gap:
         rules=_names(gap.get("rules")),
         detail=None if detail is None else str(detail)[:_MAX_DETAIL_CHARS],
         is_open=is_open,
+        plans=_names(gap.get("plans")),
         is_reversed=is_reversed,
     )
 
@@ -213,7 +215,7 @@ def _name(value: Any) -> str | None:
 
 def _names(value: Any) -> list[str] | None:
     if value is not None and not (type(value) is list and _all(str, value)):
-        raise ValueError("a gap's fields or rules are not a list of names")
+        raise ValueError("a gap's fields, rules or plans are not a list of names")
     return None if value is None else sorted(value)
 
 

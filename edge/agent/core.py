@@ -101,7 +101,7 @@ class Agent:
         self._states_due_ms = 0
         self._is_packing = True  # as an image is from its first import
         self._rules_ms = 0  # until this tick they need not run
-        self._start_gap: Any = None  # its reason, and when it began
+        self._start_gap: Any = None  # its reason, when it began, and its other keys
         self.inbox = Inbox(self)
         self.actuators: Any = None
         if outputs:
@@ -133,16 +133,20 @@ class Agent:
         # Before the plans, since their windows may close at once and so cut the first frame.
         self.framer.tell_start, damaged = self._end_start_gap, self.counters.get("damaged_files")
         if self.settings.lost_state or damaged:
-            self._start_gap = "damaged", None
-        for name in sorted(records):
-            if name.startswith("plan-"):
-                if not (self._start_gap or self.policies):
-                    self._start_gap = "restart", stopped_us
-                self.plans.load(name, records)
+            self._start_gap = "damaged", None, ()
+        names = sorted(name for name in records if name.startswith("plan-"))
+        if names and not self._start_gap:
+            self._start_gap = (
+                "restart",
+                stopped_us,
+                {"plans": [records[n]["policy"] for n in names]},
+            )
+        for name in names:
+            self.plans.load(name, records)
         if not ON_BOARD and not self.settings.board:
             journal.forget_orphans(records, self.keeper.unsaved)
         if self.counters.get("damaged_files") != damaged:
-            self._start_gap = "damaged", None
+            self._start_gap = "damaged", None, ()
         if not self.settings.board:
             self._end_start_gap()
 
@@ -153,7 +157,7 @@ class Agent:
             to_us = clock.now_us
             if self.settings.board and steady_ms:
                 to_us += 1000 * (steady_ms() - clock.tick_ms + _DRIVER_START_MS)
-            self.framer.lose(self._start_gap[0], self._start_gap[1], to_us)
+            self.framer.lose(self._start_gap[0], self._start_gap[1], to_us, self._start_gap[2])
             self._start_gap = None
 
     def count(self, name: str, amount: int = 1) -> None:

@@ -26,18 +26,21 @@ def _window(sample: Sample, earlier_us: int = 0) -> int:
     return t - t % _WINDOW_US + _WINDOW_US
 
 
-def _cut_into(machine: Machine) -> set[int]:
+def _cut_into(machine: Machine, stored: set[int]) -> set[int]:
     """The windows that it made on another clock, or had open at a restart or a step."""
     found = {_window(s, by) for s in machine.samples if s.redated_us for by in (0, -_WINDOW_US)}
+    saved = None  # the last sample of which its saved state knows
     for before, after in pairwise(machine.samples):
+        saved = before if before.n in stored else saved
         if before.stretch != after.stretch:
             found |= {_window(before), _window(after), _window(after, machine.period_us)}
             passed_us = 1000 * (after.steady_ms - before.steady_ms)
             step_us = after.stamped_us - before.stamped_us - passed_us
             found |= {_window(before, by - step_us) for by in (-_WINDOW_US, 0)}  # it moved along
-            if after.redated_us:  # a window that was saved is dated anew with the others
+            # A window that was saved is dated anew with the others.
+            for last in (before, saved or before) if after.redated_us else ():
                 found |= {
-                    _window(before, by - after.redated_us) for by in (-_WINDOW_US, 0, _WINDOW_US)
+                    _window(last, by - after.redated_us) for by in (-_WINDOW_US, 0, _WINDOW_US)
                 }
     return found
 
@@ -56,9 +59,10 @@ def check_fleet(plant: Plant, settled: Mapping[str, int]) -> Iterator[str]:
     if twice := {t for t, n in Counter(t for t, _ in rows).items() if n > 1} - moved_back:
         yield f"`fleet` has windows twice: {sorted(twice)[:3]}"
     for name, machine in plant.machines.items():
-        gaps, cut = Gaps(plant, name, "fleet"), _cut_into(machine) | moved_back
+        raw = list(plant.history.rows(NAME, "raw", device=name))
+        gaps = Gaps(plant, name, "fleet")
+        cut = _cut_into(machine, {row["lo"] for _, row in raw}) | moved_back
         windows: dict[int, list[Sample]] = defaultdict(list)
-        raw = plant.history.rows(NAME, "raw", device=name)
         estimates = {row["lo"]: t for t, row in raw if gaps.call_an_estimate(t)}
         for sample in machine.samples:
             if sample.n not in estimates:

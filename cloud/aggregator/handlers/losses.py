@@ -223,10 +223,10 @@ class Losses:
                 # It has been enrolled anew, so what it held is not known, but its outbox is gone.
                 return [reader.Gap(STATE_LOST, since_us, frame.first_us, None)]
             return []
-        # A board runs a new plan before it has saved it.
-        unsaved = [policy for policy in ran if all(part.policy != policy for part in frame.parts)]
-        started_us = min(restart.to_us, frame.first_us) if restart else frame.first_us
-        self._lose_plans(device, frame, unsaved, started_us)
+        for gap in told:  # a board runs a new plan before it has saved it
+            if gap.plans is not None:
+                unsaved = [policy for policy in ran if policy not in gap.plans]
+                self._lose_plans(device, frame, unsaved, min(gap.to_us, frame.progress_us))
         stopped_us = restart.from_us or 0 if restart and not is_missing else 0
         if standing.is_restored and stopped_us > self._since_us(device):
             return [reader.Gap("missing", None, stopped_us, None)]

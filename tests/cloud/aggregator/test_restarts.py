@@ -31,7 +31,7 @@ def start_without(device, policy):
 
 def test_a_plan_that_was_never_saved_is_a_gap_until_it_runs_again(site, device):
     start_without(device, "p")
-    device.frame(gaps=[gap("restart", None, 1000)])
+    device.frame(gaps=[gap("restart", None, 1000, plans=["q"])])
     device.heartbeat()
     site.wait(3000)
     device.heartbeat()

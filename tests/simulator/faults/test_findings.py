@@ -69,6 +69,7 @@ def test_a_start_is_told_in_its_first_frame_though_a_window_closes_as_plans_load
     bench.run(1000)
     first = next(frame for frame in bench.frames if frame.origin == 2)
     assert [gap.reason for gap in first.gaps] == ["damaged" if damaged else "restart"]
+    assert first.gaps[0].plans == (None if damaged else ["p", "q"])
 
 
 def test_a_clock_that_is_set_back_after_a_silence_is_not_left_ahead():

@@ -172,7 +172,8 @@ def write(code: Code, node: "Expression") -> Value:
     if name == "integral":
         operands += [closed.start, closed.end]
     operands += [code.value(operand).code for operand in node[3:]]
-    function = totals.HELPERS.get(name) or summaries.NAMED.get(name)
+    function = getattr(code.stage, "readers", {}).get(name)  # of a window that indexes its totals
+    function = function or totals.HELPERS.get(name) or summaries.NAMED.get(name)
     if name == "band":
         function = load("spectrum", "band")
     function = function or load("plugins", "aggregate")(code.stage, name)

@@ -37,6 +37,9 @@ _FAMILIES = (
 )
 # Compiling takes a board about six times the source in free heap.
 _BOARD_SOURCE_BYTES = 700
+if not ON_BOARD:
+    # Stages that have a subclass for long queues, and its module. A board has room for neither.
+    _INDEXED = {"sliding": "ranking", "running": "ranking"}
 
 
 def family(op: str) -> str:
@@ -56,6 +59,8 @@ class Piece:
         for stage in spec["stages"]:
             op = stage["op"]
             kind = engine.more_stages.get(op) or load(family(op), op[0].upper() + op[1:])
+            if not ON_BOARD and op in _INDEXED and not (engine.lowering or engine.program.lowered):
+                kind = load(_INDEXED[op], "Indexed" + op.capitalize())
             self.stages.append(kind(self, stage))
         self.gate: Any = None  # the `while` that lets events in
         self.push: Push

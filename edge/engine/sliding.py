@@ -1,4 +1,4 @@
-"""Sliding windows, at a constant cost an event.
+"""Sliding windows, at a constant cost an event for the totals that can be joined.
 
 Two stacks hold the window. New events go on the back, which has running totals. The front holds,
 for each older event, the totals from it to the newest of the front. When the front runs out the
@@ -93,7 +93,7 @@ class Sliding(Stage):
     def write(self, row: "Row") -> "Row":
         writer = row.writer
         this = writer.const(self)
-        entry = self.write_entry(row, self._write_empty() + self.totals.initial(row))[2]
+        _, key, entry = self.write_entry(row, self._write_empty() + self.totals.initial(row))
         inputs = self.totals.inputs(row)
         front = writer.temp(entry + "[3]")
         size = "" if self.span else self.write_amount(row, "count")
@@ -108,6 +108,7 @@ class Sliding(Stage):
         item = [value.code for value in inputs] + [row.time] * bool(self.span)
         writer.line(f"{entry}[4].append({_tuple(item)})")
         self.totals.add(row, entry, inputs, JOIN)
+        self._write_arrival(row, key, entry)
         if not self.span:
             writer.line(f"if {entry}[1]<{size}:{writer.skip}")
         if not self.span and self.spec["every"] != 1:
@@ -144,8 +145,15 @@ class Sliding(Stage):
                 self.totals.helpers(row, JOIN[kind])
                 code = JOIN[kind].format(f=oldest + f"[{index}]" * (self._width > 1), b=back)
             else:
-                code = f"{writer.const(self)}.gather({entry},{index})"
-                if kind == "tally":
-                    code = f"tallied({self.totals.helpers(row, 'tallied({L})')},{code})"
+                code = self._write_gathered(row, entry, index)
             totals.append(writer.temp(code))
         return totals
+
+    def _write_arrival(self, row: "Row", key: str, entry: str) -> None:
+        """For a subclass: the entry has just taken an event."""
+
+    def _write_gathered(self, row: "Row", entry: str, index: int) -> str:
+        code = f"{row.writer.const(self)}.gather({entry},{index})"
+        if self.totals.kinds[index] == "tally":
+            return f"tallied({self.totals.helpers(row, 'tallied({L})')},{code})"
+        return code

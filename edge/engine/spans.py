@@ -6,7 +6,7 @@ from wellhead.protocol.platform import ON_BOARD
 if not ON_BOARD:
     from wellhead.edge.engine.accumulators import Closed, Totals, keyed_row, write_result
     from wellhead.edge.engine.expressions import compile_function
-    from wellhead.edge.engine.writer import Row, Writer
+    from wellhead.edge.engine.writer import Row, Value, Writer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,10 +23,16 @@ class Running(Stage):
 
     def write(self, row: "Row") -> "Row":
         totals = Totals(self, self.spec["totals"], 2)
-        entry = self.write_entry(row, row.time + "," + totals.initial(row))[2]
-        totals.add(row, entry, totals.inputs(row))
-        closed = Closed(totals.places(entry), entry + "[1]", row.time)
-        return write_result(self, row.only(self.kept), closed)
+        _, key, entry = self.write_entry(row, row.time + "," + totals.initial(row))
+        inputs = totals.inputs(row)
+        totals.add(row, entry, inputs)
+        places = self._write_totals(row, key, entry, totals, inputs)
+        return write_result(self, row.only(self.kept), Closed(places, entry + "[1]", row.time))
+
+    def _write_totals(
+        self, row: "Row", key: str, entry: str, totals: "Totals", inputs: "list[Value]"
+    ) -> "list[str]":
+        return totals.places(entry)
 
 
 class _Span(Stage):

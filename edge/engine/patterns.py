@@ -18,6 +18,7 @@ if not ON_BOARD:
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     from wellhead.edge.engine.hints import Entry, Expression, Record
@@ -108,47 +109,58 @@ class Match(Stage):
             return
         key = self.key_of(record)
         entry = self.entry(key) or self.admit(key, [1, 0, [], {}, None])
-        events = entry[2]
         entry[1] += 1
         event = [entry[1], t, record, bits, None, self._awaits and bool(bits & 1), self.passed()]
         if self.code[_OVERRIDE]:
             event[4] = key_of(self.code[_OVERRIDE](t, record))
-            for other in events:
-                if other[4] == event[4]:
-                    other[3] &= ~bits | self.negative
-        events.append(event)
-        if len(events) > min(self.capacity, MAX_WAITING):
-            self.drop()
-            del events[0]
+        self._hold(key, entry, event)
         completes = bits & ~self.negative
         if self.spec["ordered"]:
             completes = bits >> (len(self.steps) - 1)
         if completes and not self._awaits and not self.spec.get("deferred"):
-            horizon = self.clock() - self.span
-            self._report(entry, event, t, [e for e in events if e[1] > horizon or e is event])
+            self._report(entry, event, t, self.clock() - self.span)
         self.wake(key, self._due(entry, event))
+
+    def _hold(self, key: "Any", entry: "Entry", event: "Entry") -> None:
+        events = entry[2]
+        if self.code[_OVERRIDE]:
+            for other in events:
+                if other[4] == event[4]:
+                    other[3] &= ~event[3] | self.negative
+        events.append(event)
+        if len(events) > min(self.capacity, MAX_WAITING):
+            self.drop()
+            del events[0]
 
     def _windows(self, t: int) -> "list[int]":
         """The starts of the windows that hold `t`, oldest first."""
         first = ((t - self.span) // self.hop + 1) * self.hop
         return [first + index * self.hop for index in range((t - first) // self.hop + 1)]
 
-    def _report(self, entry: "Entry", event: "Entry", t: int, events: "list[Entry]") -> None:
+    def _report(self, entry: "Entry", event: "Entry", t: int, horizon: "int | None") -> None:
         """Reports the candidates that `event` completes, or starts if the clock completes them."""
         pick = self.spec["pick"]
         once = self.spec.get("once")
         for start in self._windows(event[1]) if self.hop else [None]:
-            inside = events
-            if start is not None:
-                end = start + self.span
-                if start in entry[3] or end <= event[6]:
-                    continue
-                inside = [e for e in events if start <= e[1] < end and e[6] < end]
-            search = Search(self, inside, events, t)
+            if start is not None and (start in entry[3] or start + self.span <= event[6]):
+                continue
+            search = self._search(entry, event, t, horizon, start)
             found = search.around(event, self._awaits, pick == "last", pick == "each" and not once)
             if found and once:
                 entry[3][start] = True
             self._take(found, t)
+
+    def _search(
+        self, entry: "Entry", event: "Any", t: int, horizon: "int | None", start: "int | None"
+    ) -> Search:
+        """Among the events after `horizon` in the window from `start`, where those are given."""
+        inside = held = entry[2]
+        if horizon is not None:
+            inside = held = [e for e in held if e[1] > horizon or e is event]
+        if start is not None:
+            end = start + self.span
+            inside = [e for e in held if start <= e[1] < end and (not event or e[6] < end)]
+        return Search(self, inside, held, t)
 
     def _take(self, found: "list[Any]", t: int) -> None:
         for steps in found:
@@ -182,24 +194,28 @@ class Match(Stage):
         return any(t // self.hop * self.hop + self.span > max(closed, t) for t in times)
 
     def fire(self, key: "Any", entry: "Entry", t: int) -> None:
-        events = entry[2]
         if self.spec.get("deferred"):
             if t > self.passed() and (t - self.span) % self.hop == 0:
                 self._close(entry, t)
             entry[4] = t if entry[4] is None else max(t, entry[4])
-        for event in events:
-            if event[5] and event[1] + self.span <= t:
+        for event in self._expire(entry, t):
+            if event[5]:
                 event[5] = False
-                self._report(entry, event, event[1] + self.span, events)
-        entry[2] = [event for event in events if event[3] and event[1] + self.span > t]
+                self._report(entry, event, event[1] + self.span, None)
         over = t - self.span * (2 if self._awaits else 1)
         entry[3] = {start: True for start in entry[3] if start > over}
         if not entry[2] and not entry[3]:
             del self.state()[key]
 
+    def _expire(self, entry: "Entry", t: int) -> "Iterator[Entry]":
+        """Yields the events whose time is up, then lets go of them and of those that are used."""
+        for event in entry[2]:
+            if event[1] + self.span <= t:
+                yield event
+        entry[2] = [event for event in entry[2] if event[3] and event[1] + self.span > t]
+
     def _close(self, entry: "Entry", end: int) -> None:
-        inside = [event for event in entry[2] if end - self.span <= event[1] < end]
-        search = Search(self, inside, entry[2], end)
+        search = self._search(entry, None, end, None, end - self.span)
         once = self.spec.get("once")
         every = self.spec.get("reuse") and not once
         while True:

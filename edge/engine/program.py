@@ -39,7 +39,7 @@ _FAMILIES = (
 _BOARD_SOURCE_BYTES = 700
 if not ON_BOARD:
     # Stages that have a subclass for long queues, and its module. A board has room for neither.
-    _INDEXED = {"sliding": "ranking", "running": "ranking"}
+    _INDEXED = {"sliding": "ranking", "running": "ranking", "match": "matching"}
 
 
 def family(op: str) -> str:

@@ -17,6 +17,8 @@ NAMES = (
     "check_in",
     "nearest",
     "near",
+    "long_windows",
+    "patterns",
     "keys",
     "rules",
     "pipelines",

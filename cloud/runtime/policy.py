@@ -368,8 +368,12 @@ class PolicyRuntime:
         progress_us: int,
         whole: SeriesSink | None = None,
         breaks: Sequence[Break] = (),
+        since_us: int = NEVER,
     ) -> None:
-        """`whole` is offered a series that goes straight to an action, in place of the sink."""
+        """`whole` is offered a series that goes straight to an action, in place of the sink.
+
+        `since_us` is where the frame before ended, by this one's clock.
+        """
         engine = self.versions.get(digest)
         if engine is None:
             self.newest.count("of_unknown_version", len(list(results)))
@@ -377,7 +381,7 @@ class PolicyRuntime:
         self._move_lane(device, engine)
         if breaks:
             drop_waits(engine, device, breaks)
-        engine.take(device, results, progress_us, whole)
+        engine.take(device, results, progress_us, whole, since_us)
         if breaks:  # and those that this frame began
             drop_waits(engine, device, breaks)
         if self.newest.gathers and device in self.sources.selected and device not in self.offline:
@@ -447,7 +451,7 @@ class PolicyRuntime:
         self._release()
 
     def set_back(self, by_us: int, moved: Callable[[int], int]) -> None:
-        """The clock jumps back. A device's own lane follows when its frames do."""
+        """The clock jumps back. Frames that still go by the old one are moved as they come."""
         self.watermark.set_back(by_us, moved)
         self.fetches.set_back(by_us)
         self.sources.left_us = {device: moved(t) for device, t in self.sources.left_us.items()}

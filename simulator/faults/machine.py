@@ -91,6 +91,11 @@ class Machine(Device):
 
     def crash(self, now_ms: int) -> None:
         self.start(self._chance.getrandbits(63), now_ms, self._chance.choice(self.clock_errors_ms))
+        shifts = {frame[SHIFT] for frame in self.agent.outbox.frames}
+        for sample in self._just_redated:
+            if sample.redated_us not in shifts:  # it died before it had saved the correction
+                sample.redated_us = 0
+        self._just_redated.clear()
 
     def _tick_ms(self, now_ms: int) -> int:
         return round((now_ms - self._started_ms) * self.drift)
@@ -123,9 +128,6 @@ class Machine(Device):
             self._commit_and_send()
         except Crash:
             self.crash(now_ms)
-            shifts = {frame[SHIFT] for frame in self.agent.outbox.frames}
-            for sample in self._just_redated:
-                if sample.redated_us not in shifts:  # it died before it had saved the correction
-                    sample.redated_us = 0
-        self._just_redated.clear()
+        if self.settings.board or not self.disk.full:
+            self._just_redated.clear()
         return now_ms + max(1, self.agent.wait_ms())

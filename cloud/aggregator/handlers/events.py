@@ -27,6 +27,7 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
     is_backlog = not -AHEAD_US <= state.now_us - sent.progress_us <= _STALE_US
     dated = losses.take(device, entry.message, sent)
     breaks = losses.breaks(device, dated)
+    since_us = losses.set_back_us or device.progress_us or dated.progress_us
     remember(device.taken, dated.origin, dated.seq)
     device.progress_us = dated.progress_us
     state.counters["frames"] += 1
@@ -34,11 +35,7 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
         deployment = state.deployments.get(part.policy)
         if deployment and part.digest in deployment.versions:
             end_unknown(state, name, part.policy)
-            if losses.set_back_us is not None:  # so that its old windows close, and in the past
-                empty = Part(part.policy, part.digest, [])
-                step = partial(_take_part, deployment, name, empty, losses.set_back_us, [])
-                state.feed(deployment, step, device=name, is_backlog=True)
-            step = partial(_take_part, deployment, name, part, dated.progress_us, breaks)
+            step = partial(_take_part, deployment, name, part, dated.progress_us, since_us, breaks)
             lost = partial(_gap_of, name, part, STOPPED)
             state.feed(deployment, step, device=name, is_backlog=is_backlog, lost=lost)
             continue
@@ -112,11 +109,12 @@ def _take_part(
     device: str,
     part: Part,
     progress_us: int,
+    since_us: int,
     breaks: list[Break],
     runtime: PolicyRuntime,
 ) -> None:
     whole = deployment.worker.store_series
-    runtime.frame(device, part.digest, part.results, progress_us, whole, breaks)
+    runtime.frame(device, part.digest, part.results, progress_us, whole, breaks, since_us)
 
 
 def _gap_of(device: str, part: Part, reason: str) -> Gap | None:

@@ -193,9 +193,9 @@ class Losses:
         from_us = min(since_us, to_us) if gap.from_us is None else true(gap.from_us)
         if gap.to_us > now_us and gap.is_reversed:  # it began at a time that has not come yet
             from_us, to_us = min(since_us, from_us, to_us), from_us
-        elif gap.reason == "outbox" and to_us != gap.to_us:  # it may span a step back
+        elif gap.reason == "outbox" and gap.to_us > now_us + AHEAD_US:  # it may span a step back
             from_us = min(from_us, since_us)
-            if from_us <= frame.first_us <= now_us and (gap.from_us or 0) <= now_us + AHEAD_US:
+            if (gap.from_us or 0) <= now_us + AHEAD_US:
                 to_us = max(to_us, frame.first_us)
         last_us = max(now_us, frame.progress_us)  # a clock may be a little ahead, with its rows
         if to_us > last_us:
@@ -224,9 +224,10 @@ class Losses:
                 return [reader.Gap(STATE_LOST, since_us, frame.first_us, None)]
             return []
         for gap in told:  # a board runs a new plan before it has saved it
-            if gap.plans is not None:
-                unsaved = [policy for policy in ran if policy not in gap.plans]
-                self._lose_plans(device, frame, unsaved, min(gap.to_us, frame.progress_us))
+            plans = [part.policy for part in frame.parts] if gap.reason == "missing" else gap.plans
+            if plans is not None:
+                lost = [policy for policy in ran if policy not in plans]
+                self._lose_plans(device, frame, lost, min(gap.to_us, frame.progress_us))
         stopped_us = restart.from_us or 0 if restart and not is_missing else 0
         if standing.is_restored and stopped_us > self._since_us(device):
             return [reader.Gap("missing", None, stopped_us, None)]

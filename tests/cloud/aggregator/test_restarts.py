@@ -114,3 +114,24 @@ def test_missing_frames_in_which_a_clock_went_back_are_measured_by_ticks(site, d
     device.seq += 20
     device.frame(2, oldest=device.seq + 1, shift=-3_600_000_000)
     assert spans(site) == [("missing", 1000 - 3_600_000, 11_000 - 3_600_000, False)]
+
+
+def test_a_plan_that_was_lost_among_missing_frames_is_a_gap(site, device):
+    start_without(device, "p")
+    device.seq = 5
+    device.frame(oldest=6)
+    site.wait(1000)
+    assert sorted(spans(site)) == [("missing", 0, 1000, False), ("state lost", 1000, 2000, True)]
+
+
+def test_time_passes_for_a_devices_windows_though_the_clock_went_back_in_its_absence(site, device):
+    site.run('w = s |> filter hour(ts, "UTC") >= 0 |> window 5s {n: count()} |> store', "w")
+    device.frame(1)
+    site.ms -= 3_600_000
+    for engine in device.engines.values():
+        engine.step_clock(-3_600_000_000)
+    site.wait(20_000)
+    device.frame(1)
+    site.wait(5000)
+    device.frame()
+    assert site.values("w", "n", "w") == [1, 1]

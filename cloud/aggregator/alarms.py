@@ -139,7 +139,7 @@ class AlarmList:
 
     def is_news(self, policy: str, rule: str, t: int, record: Record) -> bool:
         kind = self.rules(policy).get(rule)
-        key = {field: record.get(field) for field in kind.key} if kind else {}
+        key = kind.key_of(record) if kind else {}
         known = self.alarms.get(alarm_id(policy, rule, key))
         return known is None or t > known.changed_us
 
@@ -196,7 +196,7 @@ class AlarmList:
     def _take(
         self, policy: str, name: str, rule: AlarmRule, t: int, record: Record, now_us: int
     ) -> bool:
-        key = {field: record.get(field) for field in rule.key}
+        key = rule.key_of(record)
         found = alarm_id(policy, name, key)
         active = is_raise(record)
         alarm = self.alarms.get(found)

@@ -22,6 +22,7 @@ class Commit:
 
     first: int
     entries: list[bytes] = field(default_factory=list)
+    kinds: set[type[Entry]] = field(default_factory=set)  # of those entries
     outcomes: list[Outcome] = field(default_factory=list)
     publications: list[Publication] = field(default_factory=list)
     acks: dict[tuple[str, int], int] = field(default_factory=dict)  # (device, origin) -> seq
@@ -56,6 +57,7 @@ class PendingCommit:
         outcome, logged = apply(self.state, entry, now.us)
         commit, data = self.next, encode(logged)
         commit.entries.append(data)
+        commit.kinds.add(type(entry))
         commit.size_bytes += len(data) + _OVERHEAD_BYTES * (1 + len(outcome.publications))
         commit.publications += outcome.publications
         if not outcome.is_empty:
@@ -77,8 +79,7 @@ class PendingCommit:
     def catch_up(self, now: Moment, policy: str | None = None) -> None:
         """Of one policy, or of all. Nothing else runs meanwhile, so a shell should wait first."""
         for deployment in list(self.state.deployments.values()):
-            worker = deployment.worker
-            while policy in (None, deployment.name) and (worker.is_busy or worker.is_suspended):
+            while policy in (None, deployment.name) and deployment.worker.is_occupied:
                 self.work(deployment, now)
 
     def take(self) -> Commit:

@@ -1,8 +1,8 @@
 """The aggregator: its state machine, with the commands that change devices and policies."""
 
 import secrets
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from wellhead.cloud.aggregator.admission import Admission, Admitted, admit_device
 from wellhead.cloud.aggregator.checkpoints import Checkpoints
@@ -22,7 +22,12 @@ from wellhead.cloud.model.errors import (
 )
 from wellhead.cloud.model.moment import Moment
 from wellhead.cloud.model.posts import Posted, plain, read_events
+from wellhead.cloud.model.rows import Record
 from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.queries import Marks
+from wellhead.protocol.rows import row
+
+T = TypeVar("T")
 
 
 class Aggregator(Machine):
@@ -151,13 +156,25 @@ class Aggregator(Machine):
             "not_enrolled": sorted(filter(self.state.owns, strangers))[:10],
         }
 
-    def query(
+    def query(self, policy: str, name: str, args: dict[str, Any]) -> list[Record]:
+        marks = self.ask(policy, name, args, lambda runtime, _: self.marker(runtime, name))
+        return list(self.answer(policy, name, args, marks))
+
+    def answer(
+        self, policy: str, name: str, args: dict[str, Any], marks: Marks
+    ) -> Iterator[Record]:
+        """The rows are chosen at once, and each is marked when it is taken."""
+        events = self.ask(policy, name, args, lambda runtime, a: runtime.queries.ask(name, a))
+        return ({"_rule": name, **row(*event), **marks(*event)} for event in events)
+
+    def ask(
         self,
         policy: str,
         name: str,
         args: dict[str, Any],
-        ask: Callable[[PolicyRuntime, dict[str, Any]], Any] | None = None,
-    ) -> Any:
+        read: Callable[[PolicyRuntime, dict[str, Any]], T],
+    ) -> T:
+        """Checks that the query can be asked, and gives `read` the runtime and the arguments."""
         deployment = self.deployment(policy)
         if not deployment.running or deployment.policy is None:
             raise ConflictError(f"the policy `{policy}` is not running")
@@ -172,18 +189,13 @@ class Aggregator(Machine):
             if argument not in args:
                 raise RefusedError(f"`{name}` needs a value for its argument `{argument}`")
         try:
-            if ask:
-                return ask(deployment.runtime, args)
-            found = deployment.runtime.query(name, args, self.marker(deployment.runtime, name))
+            return read(deployment.runtime, args)
         except ValueError as error:
             raise RefusedError(str(error)) from None
         except Exception as error:  # from a plug-in; a query changes nothing, so the policy goes on
             raise RefusedError(f"`{name}` failed: {error!r}") from None
-        return [{"_rule": name, **row} for row in found]
 
-    def marker(
-        self, runtime: PolicyRuntime, query: str
-    ) -> Callable[[int, dict[str, Any]], dict[str, Any]]:
+    def marker(self, runtime: PolicyRuntime, query: str) -> Marks:
         """Gives what a row of the query's answer carries if it is not current."""
         currency, source = Currency(self), runtime.policy.query_sources[query].name
         return lambda t, record: marks(currency.of_flow(runtime, source, t, record))

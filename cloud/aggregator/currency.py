@@ -53,7 +53,7 @@ class Currency:
             return why
         lineages = engine.lineages
         if kind := self._state.alarm_list.rules(policy).get(rule):
-            found = alarm_id(policy, rule, {field: record.get(field) for field in kind.key})
+            found = alarm_id(policy, rule, kind.key_of(record))
             if kind.origin and found in self._state.alarm_list.alarms:
                 lineage = lineages.of_rule[rule]
                 why = self._of_row(runtime, lineages, "=" + rule, lineage, NEVER, record)

@@ -47,7 +47,7 @@ class Deployment(PolicyRecord):
     @property
     def runtime(self) -> PolicyRuntime | None:
         """To be read, not changed. None if the policy has stopped, and while it is busy."""
-        return None if self.worker.is_busy or self.worker.is_suspended else self.worker.runtime
+        return None if self.worker.is_occupied else self.worker.runtime
 
     def lineages(self, digest: str) -> Lineages:
         if digest not in self._lineages:

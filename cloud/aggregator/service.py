@@ -225,7 +225,7 @@ class Service:
 
     def _behind(self) -> list[Deployment]:
         deployments = self.aggregator.state.deployments.values()
-        return [each for each in deployments if each.is_busy or each.worker.is_suspended]
+        return [each for each in deployments if each.worker.is_occupied]
 
     def _must_hold(self) -> bool:
         """Reading on would slow a write further, and lengthen the commit that alarms must join."""

@@ -101,6 +101,11 @@ class Worker:
         return bool(self._task or self._aside)
 
     @property
+    def is_occupied(self) -> bool:
+        """Whether its runtime is behind the log, or in the middle of something."""
+        return self.is_busy or self.is_suspended
+
+    @property
     def is_in_long_step(self) -> bool:
         return self._task is not None and self._task.spent_s > _LONG_S
 

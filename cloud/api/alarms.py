@@ -94,7 +94,7 @@ def alarm_routes(context: Context) -> APIRouter:
             for name, stored, kind in counted:
                 active: set[str] = set()  # a device may restate an alarm, which is no new raise
                 for t, record in history.rows(name, stored, since_us, until_us):
-                    key = {field: record.get(field) for field in kind.key}
+                    key = kind.key_of(record)
                     if not is_raise(record):
                         active.discard(repr(key))
                     elif repr(key) not in active:

@@ -10,7 +10,7 @@ from wellhead.cloud.model import ordering
 from wellhead.cloud.model.errors import ConflictError
 from wellhead.cloud.model.rows import Event, Record
 from wellhead.cloud.model.shards import ALL, show_shards
-from wellhead.protocol.rows import row, text
+from wellhead.protocol.rows import text
 from wellhead.protocol.topics import shard
 
 
@@ -21,7 +21,7 @@ async def answer(
     aggregator = context.service.aggregator
     state = aggregator.state
     await context.service.caught_up(policy)
-    runtime = aggregator.query(policy, name, args, lambda runtime, _: runtime)
+    runtime = aggregator.ask(policy, name, args, lambda runtime, _: runtime)
     version, marker = runtime.policy, aggregator.marker(runtime, name)
     key = list(version.query_sources[name].shape.key)
     rule = version.aggregator_plan["queries"][name].get("stored")  # if Flink runs the source
@@ -36,8 +36,7 @@ async def answer(
         return marker(t, record) if is_readable() else currency.marks(CATCHING_UP)
 
     if not (as_part or rule) and state.shards == ALL:
-        events = aggregator.query(policy, name, args, lambda _, a: runtime.queries.ask(name, a))
-        return ({"_rule": name, **row(*event), **marks(*event)} for event in events)
+        return aggregator.answer(policy, name, args, marks)
     stored: list[Event] | None = None
     if rule:
         stored = await asyncio.to_thread(context.history.latest, policy, rule, key)
@@ -52,7 +51,7 @@ async def answer(
         device = text(record.get("device"))
         return device in state.devices or shard(device) in state.shards
 
-    steps, candidates = aggregator.query(
+    steps, candidates = aggregator.ask(
         policy, name, args, lambda _, a: runtime.queries.part(name, a, key, is_ours, stored, marks)
     )
     part = {

@@ -1,7 +1,7 @@
 """Which of a policy's stored rules hold alarms, and what their rows tell of them."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from wellhead.cloud.language.model import Flow, Step
 
@@ -11,6 +11,10 @@ class AlarmRule(NamedTuple):
     follows: bool  # every change is stored; else a row says only that the alarm was raised
     clears: bool = True  # some of its rows may be clearings
     origin: str | None = None  # the rule whose digest on a device is that of these alarms
+
+    def key_of(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        """Which of the rule's alarms a row is about."""
+        return {field: record.get(field) for field in self.key}
 
 
 def alarm_rules(flows: Iterable[Flow]) -> dict[str, AlarmRule]:

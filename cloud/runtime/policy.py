@@ -10,7 +10,7 @@ from wellhead.cloud.model.tables import PackedRows
 from wellhead.cloud.runtime.context import Context, Rows, conversions, index_table, missing_field
 from wellhead.cloud.runtime.fetching import Fetches
 from wellhead.cloud.runtime.lateness import Late
-from wellhead.cloud.runtime.queries import Marks, Queries, evaluator, no_marks
+from wellhead.cloud.runtime.queries import Queries, evaluator
 from wellhead.cloud.runtime.shuffle import Shuffled
 from wellhead.cloud.runtime.sources import Fault, Sources
 from wellhead.cloud.runtime.version import Record, Result, SeriesSink, Sink, VersionRuntime
@@ -151,9 +151,6 @@ class PolicyRuntime:
         older.advance(self.newest.home.now)
         self.versions = {policy.digest: older} | self.versions
 
-    def digests(self) -> list[str]:
-        return list(self.versions)
-
     def retire(self, digest: str) -> None:
         old = self.versions.get(digest)
         if old is not None and old is not self.newest:
@@ -213,12 +210,9 @@ class PolicyRuntime:
         """Raises ValueError, and changes nothing, if the param cannot take the value."""
         value = clean(value)
         self.policy.check_param(name, value, one_device=device is not None)
-        if device is None:
-            self.context.params[name] = value
-        elif device in self.context.devices:
-            self.context.devices[device].setdefault("params", {})[name] = value
-        else:
+        if device is not None and device not in self.context.devices:
             raise ValueError(f"there is no device `{device}`")
+        self.context.put_settings([(device, name, value)])
         self._reselect()
 
     def unset_param(self, name: str, device: str | None = None) -> None:
@@ -486,5 +480,5 @@ class PolicyRuntime:
         """What has reached the aggregator's stages since it last started; see `tracing.report`."""
         return tracing.report(self.newest, rule, device)
 
-    def query(self, name: str, args: Mapping[str, Any], marks: Marks = no_marks) -> list[Record]:
-        return [row(t, record) | marks(t, record) for t, record in self._queries.ask(name, args)]
+    def query(self, name: str, args: Mapping[str, Any]) -> list[Record]:
+        return [row(t, record) for t, record in self._queries.ask(name, args)]

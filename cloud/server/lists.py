@@ -7,13 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import cbor2
-
 from wellhead.cloud.aggregator.commit import Commit
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.control.devices import masked_key
 from wellhead.cloud.control.tokens import Caller
 from wellhead.cloud.model.config import Config
+from wellhead.cloud.model.entries import Assign, CatchUp, CutSegment, Frame, Post, Presence, Tick
 from wellhead.cloud.model.shards import ALL
 from wellhead.cloud.server.logins import Branch, Login, access_list, own_branch
 from wellhead.cloud.storage.files import write_private
@@ -21,11 +20,8 @@ from wellhead.protocol import topics
 
 READS = "live/"  # what browsers may read
 _EXPIRY_S = 0.5
-# Entries of the log that never change a key. Each starts with its kind, after one byte.
-_ROUTINE = tuple(
-    cbor2.dumps(kind)
-    for kind in ("frame", "tick", "catch up", "post", "presence", "order", "segment")
-)
+# Entries of the log that never change a key.
+_ROUTINE = {Frame, Tick, CatchUp, Post, Presence, Assign, CutSegment}
 
 
 class _Viewer(NamedTuple):
@@ -61,7 +57,7 @@ class Lists:
 
     def follow(self, commit: Commit) -> None:
         """This runs before the API replies, so a login is ready when its key is given out."""
-        self._keys_are_due |= any(not entry.startswith(_ROUTINE, 1) for entry in commit.entries)
+        self._keys_are_due |= not commit.kinds <= _ROUTINE
         if self._keys_are_due or commit.assignments:
             self._update()
 

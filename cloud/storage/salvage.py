@@ -9,6 +9,7 @@ from typing import Any
 
 import cbor2
 
+from wellhead.cloud.model.checkpoints import Row
 from wellhead.cloud.model.entries import SYSTEM
 from wellhead.cloud.model.rows import DAMAGED, EVERY_DEVICE, Gap, unpack
 from wellhead.cloud.storage.checkpoints import TABLES, is_intact
@@ -26,8 +27,6 @@ _WORDS = {
     "stream_state": "saved state",
     "table_rows": "policies' tables",
 }
-
-Row = tuple[Any, ...]
 
 
 def find_damage(path: Path, must_stop: Callable[[], bool] = bool) -> str | None:

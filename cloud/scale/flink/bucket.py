@@ -13,7 +13,7 @@ from typing import Any
 
 import cbor2
 
-from wellhead.cloud.aggregator.worker import rule_of
+from wellhead.cloud.aggregator.worker import describe, rule_of
 from wellhead.cloud.model.errors import RefusedError, check_format
 from wellhead.cloud.model.segments import FORMAT, Batch
 from wellhead.cloud.runtime.snapshots import restore_version, save_version
@@ -137,7 +137,7 @@ class Bucket:
             self._stop(error)
 
     def _stop(self, error: Exception) -> None:
-        self.failure = f"{type(error).__name__}: {error}"[:1000].encode(errors="replace").decode()
+        self.failure = describe(error)
         for digest in list(self._engines):
             self._retire(digest)
 

@@ -5,6 +5,7 @@ import pytest
 from tests.cloud.aggregator.site import START_US
 from wellhead.cloud.aggregator import worker
 from wellhead.cloud.aggregator.worker import TOO_SLOW
+from wellhead.cloud.model.entries import Post, decode
 
 RUNAWAYS = {
     "fill": "r = note |> window 1us fill {n: count()} |> store",
@@ -88,3 +89,12 @@ def test_steps_that_were_put_off_survive_a_kill_and_run_once(behind, checkpoint)
     assert behind.values("seen", "k", "slow") == [1, 2]
     assert behind.values("r", "n", "slow") == [120 * 120 + 1]
     assert {t for t, _ in behind.history.rows("slow", "seen")} == {START_US}
+
+
+def test_a_commit_knows_the_kind_of_an_entry_whose_steps_were_put_off(site):
+    site.push(SLOW, "slow")
+    site.commit()
+    with site.aggregator.state.slicer.timing():
+        site.post("note", device="a", items=list(range(300)))
+    commit = site.aggregator.take_commit(site.now)
+    assert decode(commit.entries[0]).deferred and commit.kinds == {Post}

@@ -9,7 +9,6 @@ from wellhead.cli.connect import (
     DataOptions,
     JsonOption,
     connect_group,
-    warn,
 )
 from wellhead.cli.output import (
     fail,
@@ -19,6 +18,7 @@ from wellhead.cli.output import (
     printable,
     time_text,
     wants_json,
+    warn,
 )
 from wellhead.cli.times import Since, Until, duration_s, time_ms
 

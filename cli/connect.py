@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wellhead.cli.output import fail, printable
+from wellhead.cli.output import fail, printable, warn
 from wellhead.cloud.model.errors import RefusedError
 
 if TYPE_CHECKING:
@@ -118,10 +118,6 @@ def connect_group(
 def connect_owner(data: Data, device: str) -> Iterator["Client"]:
     with connect_group(data, device=device) as group:
         yield group.members[0].client
-
-
-def warn(text: str) -> None:
-    print(printable(f"Warning: {text}."), file=sys.stderr)
 
 
 def _tell_missed(group: "Group", advice: str) -> None:

@@ -13,10 +13,17 @@ from wellhead.cli.connect import (
     JsonOption,
     connect_group,
     policy_name,
-    warn,
 )
 from wellhead.cli.lineage import Lineages, version_number
-from wellhead.cli.output import fail, print_json, print_rows, print_table, printable, wants_json
+from wellhead.cli.output import (
+    fail,
+    print_json,
+    print_rows,
+    print_table,
+    printable,
+    wants_json,
+    warn,
+)
 from wellhead.cli.overview import differs
 from wellhead.cli.policies import PolicyName
 from wellhead.cli.rows import printer_for

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from wellhead.cli.arguments import read_policy
-from wellhead.cli.output import fail, print_json, print_table, printable, wants_json
+from wellhead.cli.output import fail, print_json, print_table, printable, wants_json, warn
 
 if TYPE_CHECKING:
     from wellhead.cloud.language import Policy
@@ -40,7 +40,7 @@ def check(
     compiled = _compile(policy, plugin, cluster)
     outside = [name for name, table in compiled.tables.items() if not table.is_pushed]
     try:
-        load_tables(compiled, dict.fromkeys(outside, ()), policy.parent)
+        load_tables(compiled, dict.fromkeys(outside, ()), policy.parent, warn)
     except (ValueError, FormatError) as error:
         fail(error)
     rules = list(compiled.rules)

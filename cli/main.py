@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -71,11 +71,25 @@ _AGGREGATOR_PACKAGES = (
 )
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("wellhead", version("wellhead"))
+        raise typer.Exit
+
+
+VersionOption = Annotated[
+    bool,
+    typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version."),
+]
+
+
 def build(names: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 
     @app.callback()
-    def wellhead() -> None:
+    def wellhead(version: VersionOption = False) -> None:
         """One short policy decides what your sensors send."""
 
     for name in names:
@@ -101,8 +115,9 @@ def main() -> None:
         asked = completion.typed_words()[:1]
         if asked and asked[0] in COMMANDS and asked[0] not in _GROUPS:
             completion.offer_names(_function(asked[0]))
+    needed = asked if asked and asked[0] in COMMANDS else list(COMMANDS)
     try:
-        build(asked if asked and asked[0] in COMMANDS else list(COMMANDS))(prog_name="wellhead")
+        build([] if asked == ["--version"] else needed)(prog_name="wellhead")
     except ModuleNotFoundError as error:
         if str(error.name).split(".")[0] not in _AGGREGATOR_PACKAGES:
             raise

@@ -99,6 +99,10 @@ def time_text(ms: float) -> str:
     return moment.isoformat(" ", "milliseconds").replace("+00:00", "Z")
 
 
+def warn(text: str) -> None:
+    print(printable(f"Warning: {text}."), file=sys.stderr)
+
+
 def printable(text: str) -> str:
     """Spell out control characters, which would otherwise drive the terminal."""
     return _CONTROLS.sub(lambda found: repr(found.group())[1:-1], text)

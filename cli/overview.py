@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from wellhead.cli.connect import DataOptions, JsonOption, connect_group, warn
-from wellhead.cli.output import print_rows, print_table, printable, wants_json
+from wellhead.cli.connect import DataOptions, JsonOption, connect_group
+from wellhead.cli.output import print_rows, print_table, printable, wants_json, warn
 
 if TYPE_CHECKING:
     from wellhead.cloud.client.group import Group, Member

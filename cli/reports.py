@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from wellhead.cli.output import fail, print_json, print_table, printable, wants_json
+from wellhead.cli.output import fail, print_json, print_table, printable, wants_json, warn
 from wellhead.cli.sending import UNSETTLED
 
 Reply = dict[str, Any]
@@ -20,6 +20,8 @@ def report_push(reply: Reply, view: Reply | None, wait: float, as_json: bool) ->
     else:
         loaded = {s["name"]: s["rows"] for s in view["sources"] if s["rows"] is not None}
         _tell_push(reply | {"tables": reply["tables"] | loaded}, outcomes)
+    for warning in reply.get("warnings", ()):  # an older aggregator sends none
+        warn(warning)
     for source in view["sources"]:
         if source["state"] in ("failing", "starting"):
             cause = source["error"] if source["state"] == "failing" else "no answer yet"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from wellhead.cli.connect import DataOptions, JsonOption, connect_group, refusals, warn
-from wellhead.cli.output import fail, print_rows, printable
+from wellhead.cli.connect import DataOptions, JsonOption, connect_group, refusals
+from wellhead.cli.output import fail, print_rows, printable, warn
 from wellhead.cloud.model.errors import RefusedError
 
 if TYPE_CHECKING:

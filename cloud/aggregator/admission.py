@@ -17,6 +17,7 @@ from wellhead.cloud.model.errors import RefusedError
 from wellhead.cloud.model.posts import plain
 from wellhead.cloud.model.tables import Tables
 from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.context import repeated_keys
 from wellhead.protocol import topics
 
 MAX_TAGS_BYTES = 4096
@@ -33,6 +34,7 @@ class MissingFilesError(RefusedError):
 class Admitted(NamedTuple):
     policy: Policy
     tables: Tables
+    warnings: list[str]
 
 
 class Admission:
@@ -90,17 +92,21 @@ class Admission:
     def check(self, policy: Policy, tables: Tables) -> Admitted:
         """Against its tables' rows, and against the fields that the devices have."""
         trial = PolicyRuntime(policy, lambda output, t, record: None)
+        warnings = []
         for table, rows in tables.items():
             try:
                 trial.set_table(table, rows)
             except ValueError as error:
                 raise RefusedError(f"{policy.tables[table].args[0]}: {error}") from None
+            has_unused_rows = len(trial.context.tables[table]) < len(rows)
+            if has_unused_rows and (warning := repeated_keys(policy, table, rows)):
+                warnings.append(warning)
         if fields := _announced_fields(trial, list(self._state.devices.values())):
             self._compile(policy.text, policy.name, policy.filename, fields)
         for table in tables:
             trial.set_table(table, ())
         self._ownership.check(policy)
-        return Admitted(policy, tables)
+        return Admitted(policy, tables, warnings)
 
     def _compile(
         self, text: str, name: str, filename: str, fields: dict[str, list[str]] | None = None

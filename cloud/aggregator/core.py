@@ -95,7 +95,7 @@ class Aggregator(Machine):
         expires_s: float | None = None,
     ) -> dict[str, Any]:
         """`canary` is how many devices go first, and for how many seconds."""
-        policy, tables = admitted
+        policy, tables, _ = admitted
         if before := self.state.deployments.get(policy.name):
             before.refuse_during_canary()
         if canary and policy.device_plan is None:
@@ -204,7 +204,7 @@ class Aggregator(Machine):
         return self.state.deployment(name)
 
     def _replace(self, admitted: Admitted, entry: entries.Entry, now: Moment) -> dict[str, Any]:
-        policy, tables = admitted
+        policy, tables, warnings = admitted
         before = self.state.deployments.get(policy.name)
         old = before.policy if before and before.running else None
         self._record(entry, now)
@@ -217,6 +217,7 @@ class Aggregator(Machine):
             "previous": old.digest if old else None,
             "resets": list(policy.resets(old)) if old else [],
             "tables": {table: len(rows) for table, rows in tables.items()},
+            "warnings": warnings,
             "canary": self.canaries.view(self.deployment(policy.name)),
         }
 

@@ -32,6 +32,7 @@ class Pushed(TypedDict):
     previous: str | None
     resets: list[str]
     tables: dict[str, int]
+    warnings: list[str]
     canary: Object | None
 
 
@@ -60,6 +61,7 @@ class Rejected(TypedDict):
 
 
 class Reviewed(Rejected):
+    warnings: list[str]
     version: str
     base: int
     explain: Object

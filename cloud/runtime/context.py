@@ -30,6 +30,24 @@ def index_table(policy: Policy, name: str, rows: Rows) -> dict[str, dict[str, An
     return indexed
 
 
+def repeated_keys(policy: Policy, name: str, rows: Rows) -> str | None:
+    """A warning, if a table from the policy's own file has rows that later ones hide."""
+    table, seen, hidden, first = policy.tables[name], set[str](), 0, ""
+    for row in rows:
+        values = [clean(row.get(column)) for column in table.key]
+        if (found := lookup_key(*values)) in seen:
+            hidden += 1
+            first = first or ", ".join(map(str, values))[:100]
+        elif found is not None:
+            seen.add(found)
+    if not hidden:
+        return None
+    return (
+        f"{table.args[0]}: the table `{name}` has the key `{first}` more than once; the last row "
+        f"of each key is used, so {hidden:,} {'row is' if hidden == 1 else 'rows are'} ignored"
+    )
+
+
 def missing_field(policy: Policy, streams: Mapping[str, Mapping[str, Any]]) -> str | None:
     """Why a device with these streams cannot run the policy, if so."""
     for name, wanted in (policy.device_plan or {}).get("streams", {}).items():

@@ -1,6 +1,6 @@
 """`Replay`: a policy in a user's own tests and notebooks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from wellhead.cloud.language import Policy, compile_policy
 from wellhead.cloud.language.errors import listed, suggest
 from wellhead.cloud.language.planner import Mode
 from wellhead.cloud.language.plugins import Plugins, load
-from wellhead.cloud.runtime.context import conversions, index_table
+from wellhead.cloud.runtime.context import conversions, index_table, repeated_keys
 from wellhead.edge.engine.block import Block
 from wellhead.edge.engine.values import clean
 from wellhead.edge.formats import read_table
@@ -167,7 +167,12 @@ class Replay:
         self._backend.restore(saved["state"])
 
 
-def load_tables(policy: Policy, given: Mapping[str, TableRows], folder: Path) -> dict[str, Any]:
+def load_tables(
+    policy: Policy,
+    given: Mapping[str, TableRows],
+    folder: Path,
+    warn: Callable[[str], None] | None = None,
+) -> dict[str, Any]:
     files = {name: folder / t.args[0] for name, t in policy.tables.items() if t.is_pushed}
     for name in policy.tables.keys() - files.keys() - given.keys():
         raise ValueError(f"a replay fetches nothing: give the rows of `{name}` with --table")
@@ -175,6 +180,8 @@ def load_tables(policy: Policy, given: Mapping[str, TableRows], folder: Path) ->
     for name, rows in {**files, **given}.items():
         if isinstance(rows, str | Path):
             rows = _read_table(policy, name, Path(rows), is_own_file=name not in given)
+            if warn and name not in given and (warning := repeated_keys(policy, name, rows)):
+                warn(warning)
         tables[name] = index_table(policy, name, rows)
     return tables
 

@@ -1,11 +1,13 @@
 """What the commands say of boards' files, gaps and counts."""
 
 from contextlib import nullcontext
+from importlib.metadata import version
 from unittest.mock import Mock
 
 import pytest
+from typer.testing import CliRunner
 
-from wellhead.cli import doctor, flash, fleet, output
+from wellhead.cli import doctor, flash, fleet, main, output, reports
 from wellhead.cloud.server import checkup
 from wellhead.edge.flash.config import read_board_config
 from wellhead.edge.pi.table import ConfigError
@@ -85,3 +87,14 @@ def test_status_counts_devices_and_lists_reasons(capsys):
     fleet._print_status("x", found | {"devices": {"warning": 1, "fault": 1}, "health": health})
     said = capsys.readouterr().out
     assert "2 devices: 1 with a warning, 1 with a fault.\nReasons" in said
+
+
+def test_the_version_needs_no_command():
+    done = CliRunner().invoke(main.build([]), ["--version"])
+    assert (done.exit_code, done.stdout) == (0, f"wellhead {version('wellhead')}\n")
+
+
+def test_a_push_passes_the_aggregators_warnings_on(capsys):
+    view = {"state": "running", "devices": [], "sources": [], "runs_on_devices": False}
+    reports.report_push({"policy": "p", "warnings": ["t.csv: odd"]}, view, 0, as_json=True)
+    assert capsys.readouterr().err == "Warning: t.csv: odd.\n"

@@ -35,6 +35,7 @@ def review(aggregator: Aggregator, admitted: Admitted) -> dict[str, Any]:
         "ok": True,
         "errors": [],
         "missing_files": [],
+        "warnings": admitted.warnings,
         "version": draft.digest,
         "base": base,
         "explain": explain(draft),

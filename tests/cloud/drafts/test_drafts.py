@@ -66,6 +66,25 @@ def test_a_draft_may_keep_the_running_files(site):
     assert check(site, text.replace("t.csv", "u.csv"))["missing_files"] == ["u.csv"]
 
 
+@pytest.mark.parametrize(
+    ("key", "rows", "repeated", "ignored"),
+    [
+        ("k", "1,a\n2,a\n1,b\n", "1", "1 row is"),
+        ("k, v", "1,a\n1,b\n1,b\n1,a\n", "1, b", "2 rows are"),
+        ("k, v", "1,a\n1,b\n", None, None),
+        ("k", ",a\n,b\n1,c\n", None, None),
+    ],
+)
+def test_a_repeated_key_is_a_warning(site, key, rows, repeated, ignored):
+    text = f'table t = file("t.csv") key {key}\nr = s |> store'
+    warning = (
+        f"t.csv: the table `t` has the key `{repeated}` more than once; "
+        f"the last row of each key is used, so {ignored} ignored"
+    )
+    pushed = site.aggregator.push("p", text, {"t.csv": f"k,v\n{rows}".encode()}, "me", site.now)
+    assert pushed["warnings"] == check(site, text)["warnings"] == [warning] * bool(repeated)
+
+
 @pytest.mark.parametrize("raw", ["", "raw = s |> store\n"], ids=["from a rule", "from a stream"])
 def test_a_trial_of_what_runs_gives_what_was_stored(site, raw):
     play(site, LEVELS + raw)

@@ -147,6 +147,8 @@ def test_check_reads_the_tables_too(wellhead):
     policy = 'table t = file("t.csv") key id\no = s |> filter v > t[device].limt |> store'
     assert "did you mean `limit`?" in wellhead(policy, command="check", t="id,limit\na,1\n").stderr
     assert wellhead(policy.replace("limt", "limit"), command="check").rows[0]["ok"]
+    repeated = wellhead(policy.replace("limt", "limit"), command="check", t="id,limit\na,1\na,2\n")
+    assert repeated.rows[0]["ok"] and "has the key `a` more than once" in repeated.stderr
 
 
 def test_an_event_with_no_time_is_refused_and_nothing_before_it_is_lost():

@@ -99,6 +99,11 @@ function Workshop({ name, running }) {
             <${Problem} error=${error} />
           `
         }
+        ${check?.warnings?.map(
+          (warning) => html`
+            <p class="note warn">${warning}</p>
+          `,
+        )}
         ${missing.map(
           (file) => html`
             <${TableFile}

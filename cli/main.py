@@ -1,5 +1,7 @@
 """The entry point. It imports only the module of the command that was asked for."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -107,7 +109,16 @@ def _function(name: str) -> Callable[..., Any]:
     return function
 
 
+def _skip_needless_work() -> None:
+    """Most commands are brief, so starting and ending are most of what they cost."""
+    # httpx does without its own command line, which would import Click, Rich and Pygments.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    # Else Python searches all that was imported for cycles, only to free it before it exits.
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _skip_needless_work()
     asked = sys.argv[1:2]
     if "_WELLHEAD_COMPLETE" in os.environ:  # a shell gives its line in the environment
         from wellhead.cli import completion

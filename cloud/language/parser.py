@@ -1,7 +1,7 @@
 """Tokens to a syntax tree, with syntax errors in a user's words."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from wellhead.cloud.language.tree import Node
 MAX_POLICY_CHARS = 2_000_000
 MAX_NESTING = 64
 
+_REMEMBERED_CHARS = 10_000  # a long text's tree is too large to keep
 _GRAMMAR = Path(__file__).with_name("grammar.lark")
 _RESERVED = frozenset(["if", "then", "else", "or", "and", "not", "in"])
 _OPERATORS = frozenset(["or", "and", "in", "??", "+", "-", "*", "/", "%", "**", ".", "[", "("])
@@ -48,6 +49,16 @@ def parse(source: Source) -> tuple[Node, ...]:
     """The policy's statements."""
     if len(source.text) > MAX_POLICY_CHARS:
         raise source.error(Node("", 0, 0), f"a policy may have {MAX_POLICY_CHARS:,} characters")
+    return _remembered(source) if len(source.text) <= _REMEMBERED_CHARS else _parse(source)
+
+
+@lru_cache(maxsize=8)
+def _remembered(source: Source) -> tuple[Node, ...]:
+    """A text is often compiled several times running: checked, given its fields, and pushed."""
+    return _parse(source)
+
+
+def _parse(source: Source) -> tuple[Node, ...]:
     lark, terminals = _parser()
     parser: Any = lark.parse_interactive("")
     table = parser.parser_state.parse_conf.states

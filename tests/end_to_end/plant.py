@@ -1,5 +1,6 @@
 """Real processes for a test: aggregators, brokers, agents and commands, all on loopback."""
 
+import atexit
 import json
 import os
 import socket
@@ -8,6 +9,8 @@ import sys
 import time
 import warnings
 from contextlib import suppress
+from functools import cache
+from itertools import cycle, islice
 
 import httpx
 import paho.mqtt.client as mqtt
@@ -17,8 +20,31 @@ from wellhead.cloud.storage.folder import DataFolder
 WELLHEAD = [sys.executable, "-m", "wellhead.cli"]
 
 
+# Below the ports that the system hands out, and those of embedded brokers.
+_BLOCKS = [range(first, first + 200) for first in range(10_000, 18_000, 200)]
+
+
+def _bound(port):
+    probe = socket.socket()
+    try:
+        probe.bind(("127.0.0.1", port))
+    except OSError:
+        probe.close()
+        return None
+    return probe
+
+
+@cache
+def _own_block():
+    """Its ports in turn. Holding the first keeps other test processes out of the rest."""
+    claim, block = next((held, block) for block in _BLOCKS if (held := _bound(block[0])))
+    atexit.register(claim.close)
+    return cycle(block[1:])
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
+    """Nobody else is given it while a server starts, or is down for a restart."""
+    with next(filter(None, map(_bound, islice(_own_block(), 200)))) as probe:
         return probe.getsockname()[1]
 
 
@@ -44,7 +70,8 @@ class Plant:
             k: v for k, v in os.environ.items() if k not in ("WELLHEAD_URL", "WELLHEAD_TOKEN")
         }
         self.env = inherited | {"WELLHEAD_DATA": str(self.folder.path)}
-        self.http = httpx.Client(trust_env=False, timeout=30)
+        # Plain HTTP has no use for the system's certificates, which are slow to load.
+        self.http = httpx.Client(trust_env=False, timeout=30, verify=False)
         self.server = None
         self._processes = []
         self._listeners = []
@@ -74,7 +101,7 @@ class Plant:
 
         def is_ready():
             assert self.server.poll() is None, self.output("serve")
-            with suppress(httpx.TransportError):  # another test may have had the port a moment
+            with suppress(httpx.TransportError):
                 return is_listening(port, host) and self.http.get("/healthz").status_code == status
 
         until(is_ready, "the aggregator")

@@ -20,7 +20,8 @@ from typer.testing import CliRunner
 
 from tests.conftest import missing
 from tests.edge.agent.bench import DEVICE, KEY
-from tests.edge.micropython.rig import Rig, free_port
+from tests.edge.micropython.rig import Rig
+from tests.end_to_end.plant import free_port
 from wellhead.cli.main import build
 from wellhead.cloud.server import certificates
 from wellhead.edge.bridge.config import read_boards

@@ -11,8 +11,8 @@ from pymodbus.server import ModbusSerialServer, ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from tests.edge.agent.bench import planned
-from tests.edge.micropython.rig import free_port
 from tests.edge.pi.site import Cable
+from tests.end_to_end.plant import free_port
 from wellhead.edge.agent.codecs import modbus
 from wellhead.edge.pi.modbus_line import Endpoint, Line
 

@@ -7,7 +7,7 @@ from asyncua import sync, ua
 from asyncua.crypto.cert_gen import setup_self_signed_certificate
 from cryptography.x509.oid import ExtendedKeyUsageOID as Use
 
-from tests.edge.micropython.rig import free_port
+from tests.end_to_end.plant import free_port
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.conftest import missing
-from tests.edge.micropython.rig import device_file, free_port
+from tests.edge.micropython.rig import device_file
+from tests.end_to_end.plant import free_port
 from wellhead.cli.main import build
 from wellhead.edge.pi import service
 

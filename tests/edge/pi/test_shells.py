@@ -8,6 +8,7 @@ import pytest
 
 from tests.edge.agent.bench import DEVICE, planned
 from tests.edge.micropython.rig import Rig
+from tests.end_to_end.plant import free_port
 from wellhead.protocol import topics
 
 COUNTER = '[streams.tick]\ndriver = "counter"\nrate = 100\n'
@@ -79,8 +80,7 @@ def test_tls_and_a_password(rig, engine, tmp_path):
     )
     rules = "topic readwrite #\npattern write wellhead/up/+/%u\npattern read wellhead/down/%u\n"
     (tmp_path / "acl").write_text(rules)
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     rig.start_broker(
         f"user root\npassword_file {tmp_path}/users\nacl_file {tmp_path}/acl\n"
         f"listener {port} 127.0.0.1\ncertfile {tmp_path}/good.pem\nkeyfile {tmp_path}/good.key\n"

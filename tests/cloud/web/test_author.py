@@ -112,8 +112,10 @@ def test_a_tables_file_is_asked_for_and_goes_with_the_push(floor, visitors):
         'table rated = file("rated.csv") key device\nstream load = posted\n'
         "share = load |> map {share: kw / rated[device].kw} |> store\n"
     )
-    table = {"name": "any.csv", "mimeType": "text/csv", "buffer": b"device,kw\npress-1,8\n"}
+    rows = b"device,kw\npress-1,4\npress-1,8\n"
+    table = {"name": "any.csv", "mimeType": "text/csv", "buffer": rows}
     page.get_by_label("The table's file, rated.csv").set_input_files(table)
+    expect(page.get_by_text("has the key `press-1` more than once")).to_be_visible()
     press(page, "Push")
     expect(card(page, "Devices")).to_contain_text("It runs on the aggregator alone")
     floor.call("POST", "streams/load", {"device": "press-1", "kw": 2})

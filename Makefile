@@ -19,8 +19,12 @@ $(INSTALLED): pyproject.toml
 demo: $(INSTALLED)
 	$(BIN)/wellhead demo
 
+# Many tests wait on real time, so one more worker than cores keeps the cores busy. A file's tests
+# stay on one worker, where they share servers. xdist's own order would start the longest files last.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 \
+	$(BIN)/pytest --numprocesses $(WORKERS) --maxprocesses 4 --dist loadfile --no-loadscope-reorder \
 		--ignore tests/board --ignore tests/cluster --ignore tests/firmware $(PYTEST_FLAGS)
 
 # The cases run on the 32-bit interpreter, where floats agree to four digits.

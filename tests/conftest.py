@@ -1,5 +1,6 @@
 """Outside programs and recordings that tests need. A missing one skips, except in CI."""
 
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -43,6 +44,12 @@ def chromium():
     return shutil.which(os.environ.get("WELLHEAD_CHROMIUM", "chromium")) or missing(
         "needs Chromium on PATH: apt-get install chromium"
     )
+
+
+def pytest_collection_finish():
+    """Else the garbage collector keeps walking every module and every test."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def pytest_sessionfinish(session):

@@ -13,9 +13,17 @@ from typer.testing import CliRunner
 
 from wellhead.cli.main import build
 from wellhead.cloud.language.plugins import PluginError, Plugins, load
+from wellhead.edge import formats
 from wellhead.simulator import Replay
 
 APP = build(["run", "check", "explain"])
+BUFFERS = [
+    (formats.text, "PIECE_BYTES"),
+    (formats.delimited, "_SAMPLE_CHARS"),
+    (formats.ordering, "RUN_CHARS"),
+    (formats.spool, "_MEMORY_BYTES"),
+    (formats.recording, "BATCH_ROWS"),
+]
 
 
 @pytest.fixture
@@ -75,9 +83,12 @@ def test_recordings_are_read_as_they_are(wellhead, recordings, file, field, opti
 
 
 @pytest.mark.parametrize("step", [1, 7919], ids=["sorted", "unsorted"])
-def test_memory_does_not_grow_with_the_file(wellhead, tmp_path, step):
+def test_memory_does_not_grow_with_the_file(wellhead, tmp_path, monkeypatch, step):
+    # Tracing is slow, so the files and every buffer are an eighth of their real size.
+    for module, name in BUFFERS:
+        monkeypatch.setattr(module, name, getattr(module, name) // 8)
     peaks = []
-    for count in 60_000, 180_000:
+    for count in 10, 7500, 22_500:  # the first does the importing
         lines = (f"{1735689600 + index * step % count},{index}\n" for index in range(count))
         (tmp_path / "big.csv").write_text("ts,v\n" + "".join(lines))
         tracemalloc.start()
@@ -85,7 +96,7 @@ def test_memory_does_not_grow_with_the_file(wellhead, tmp_path, step):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert sum(row["n"] for row in rows) == count
-    assert peaks[1] < 1.5 * peaks[0]
+    assert peaks[2] < 1.5 * peaks[1]
 
 
 def test_files_are_merged_in_time_order_and_cut_at_until(wellhead):

@@ -31,7 +31,8 @@ class Task:
         self.suspended: greenlet | None = None
 
     def cancel(self) -> None:
-        if self.suspended:
+        # One that was suspended in a finalizer loses the exception, and runs to its next beat.
+        while self.suspended:
             self.suspended.throw()
 
 
@@ -106,8 +107,10 @@ class Slicer:
         self._beats += 1
         if self._in_task and not self.has_time and not _is_importing(frame):
             self._in_task = False
-            _yield()
-            self._in_task = True
+            try:
+                _yield()
+            finally:
+                self._in_task = True
 
 
 def _yield() -> Any:

@@ -13,7 +13,14 @@ from wellhead.cloud.runtime.lateness import Late
 from wellhead.cloud.runtime.queries import Queries, evaluator
 from wellhead.cloud.runtime.shuffle import Shuffled
 from wellhead.cloud.runtime.sources import Fault, Sources
-from wellhead.cloud.runtime.version import Record, Result, SeriesSink, Sink, VersionRuntime
+from wellhead.cloud.runtime.version import (
+    AHEAD_US,
+    Record,
+    Result,
+    SeriesSink,
+    Sink,
+    VersionRuntime,
+)
 from wellhead.cloud.runtime.waits import Break, drop_waits
 from wellhead.cloud.runtime.watermark import Watermark
 from wellhead.edge.engine import tracing
@@ -362,12 +369,8 @@ class PolicyRuntime:
         progress_us: int,
         whole: SeriesSink | None = None,
         breaks: Sequence[Break] = (),
-        since_us: int = NEVER,
     ) -> None:
-        """`whole` is offered a series that goes straight to an action, in place of the sink.
-
-        `since_us` is where the frame before ended, by this one's clock.
-        """
+        """`whole` is offered a series that goes straight to an action, in place of the sink."""
         engine = self.versions.get(digest)
         if engine is None:
             self.newest.count("of_unknown_version", len(list(results)))
@@ -375,12 +378,22 @@ class PolicyRuntime:
         self._move_lane(device, engine)
         if breaks:
             drop_waits(engine, device, breaks)
-        engine.take(device, results, progress_us, whole, since_us)
+        engine.take(device, results, progress_us, whole)
         if breaks:  # and those that this frame began
             drop_waits(engine, device, breaks)
         if self.newest.gathers and device in self.sources.selected and device not in self.offline:
             self.watermark.expect(device, progress_us)
         self._release()
+
+    def follow_clock(self, device: str, since_us: int, progress_us: int) -> None:
+        """If a frame's clock has gone back, the device's windows move to where the last one ended.
+
+        The time between the two then passes, so that old events do not come out as new.
+        """
+        for engine in self.versions.values():
+            lane = engine.own.get(device)
+            if lane and max(since_us, progress_us) < lane.now - AHEAD_US:
+                engine.step_clock(since_us - lane.now, lane)
 
     def set_presence(self, device: str, online: bool, caught_up: bool, now_us: int) -> None:
         engine = self.newest
@@ -445,7 +458,7 @@ class PolicyRuntime:
         self._release()
 
     def set_back(self, by_us: int, moved: Callable[[int], int]) -> None:
-        """The clock jumps back. Frames that still go by the old one are moved as they come."""
+        """The clock jumps back. A device's own lane follows when its frames do."""
         self.watermark.set_back(by_us, moved)
         self.fetches.set_back(by_us)
         self.sources.left_us = {device: moved(t) for device, t in self.sources.left_us.items()}

@@ -182,14 +182,12 @@ class VersionRuntime(Engine):
         results: Iterable[Result],
         progress_us: int,
         whole: SeriesSink | None = None,
-        since_us: int = NEVER,
     ) -> None:
         """Runs a frame's results in the device's lane."""
         lane, self._sender = self.lane_of(device), device if self.sources else None
         if progress_us < lane.now - AHEAD_US:  # its clock has been set back
             results = list(results)
-            back_us = min([since_us, progress_us, *(r[2] - 1 for r in results)])
-            self.step_clock(back_us - lane.now, lane)
+            self.step_clock(min([progress_us, *(r[2] - 1 for r in results)]) - lane.now, lane)
         channels, direct, sink = self.plan["channels"], self._direct, self._sink
         if whole and isinstance(results, Series) and 0 <= results.channel < len(direct):
             output, names = direct[results.channel], results.fields.get("device", [])
@@ -245,9 +243,8 @@ class VersionRuntime(Engine):
         self.home.state.update(moved)
         shared.update(map(id, self.home.state.values()))
         last_us = self.home.now + AHEAD_US  # what is no later dates from before the wrong time
-        for lane in self.fleet, *self.own.values():
-            if lane.now > last_us:
-                self.step_clock(by_us, lane)
+        if self.fleet.now > last_us:
+            self.step_clock(by_us, self.fleet)
         for index, (clock, is_input, arrival, port, t, record) in enumerate(self.waiting):
             if clock > last_us:
                 self.waiting[index] = clock + by_us, is_input, arrival, port, t + by_us, record

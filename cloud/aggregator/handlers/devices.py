@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.handlers import policies, shortfalls, standing
-from wellhead.cloud.aggregator.handlers.losses import Losses
+from wellhead.cloud.aggregator.handlers.losses import STATE_LOST, Losses
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.control.devices import Assignment, Device
 from wellhead.cloud.model import entries
@@ -26,7 +26,8 @@ def enroll(state: State, entry: entries.Enroll) -> Iterator[Effect]:
 
 def unenroll(state: State, entry: entries.Unenroll) -> Iterator[Effect]:
     name, losses = entry.device, Losses(state)
-    lasting = [each for each in state.standings.of(name).open if each.scope.stream]
+    were_open = state.standings.of(name).open
+    lasting = [each for each in were_open if each.scope.stream or each.reason == STATE_LOST]
     losses.close_all(state.devices[name])
     yield from losses.gaps
     yield from shortfalls.abandon(state, state.devices[name])

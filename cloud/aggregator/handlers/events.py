@@ -27,7 +27,10 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
     is_backlog = not -AHEAD_US <= state.now_us - sent.progress_us <= _STALE_US
     dated = losses.take(device, entry.message, sent)
     breaks = losses.breaks(device, dated)
-    since_us = losses.set_back_us or device.progress_us or dated.progress_us
+    times = losses.set_back_us or device.progress_us or dated.progress_us, dated.progress_us
+    if len(dated.parts) < len(device.holds) and any(jump.by_us < 0 for jump in state.jumps):
+        for each in state.running():  # also those that have no part here
+            state.send(each, lambda runtime: runtime.follow_clock(name, *times))
     remember(device.taken, dated.origin, dated.seq)
     device.progress_us = dated.progress_us
     state.counters["frames"] += 1
@@ -35,7 +38,7 @@ def frame(state: State, entry: entries.Frame) -> Iterator[Effect]:
         deployment = state.deployments.get(part.policy)
         if deployment and part.digest in deployment.versions:
             end_unknown(state, name, part.policy)
-            step = partial(_take_part, deployment, name, part, dated.progress_us, since_us, breaks)
+            step = partial(_take_part, deployment, name, part, *times, breaks)
             lost = partial(_gap_of, name, part, STOPPED)
             state.feed(deployment, step, device=name, is_backlog=is_backlog, lost=lost)
             continue
@@ -108,13 +111,14 @@ def _take_part(
     deployment: Deployment,
     device: str,
     part: Part,
-    progress_us: int,
     since_us: int,
+    progress_us: int,
     breaks: list[Break],
     runtime: PolicyRuntime,
 ) -> None:
     whole = deployment.worker.store_series
-    runtime.frame(device, part.digest, part.results, progress_us, whole, breaks, since_us)
+    runtime.follow_clock(device, since_us, progress_us)
+    runtime.frame(device, part.digest, part.results, progress_us, whole, breaks)
 
 
 def _gap_of(device: str, part: Part, reason: str) -> Gap | None:

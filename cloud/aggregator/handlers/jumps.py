@@ -17,14 +17,12 @@ _DETAIL = "the aggregator's clock was set back, and the windows that were open m
 
 def follow(state: State, jump: Jump) -> list[Gap]:
     """`state.now_us` is the new time. Stored rows keep their times."""
-    is_undoing = any(each.is_undone_by(jump.by_us) for each in state.jumps[-2:])
+    undone = [each for each in state.jumps[-2:] if each.is_undone_by(jump.by_us)]
     state.jumps = [*state.jumps[-MAX_JUMPS:], jump]
     now_us, by_us, losses = state.now_us, jump.by_us, Losses(state)
     if by_us > 0:
-        for name in state.devices if is_undoing else ():
-            state.touch(name)
-            state.standings.of(name).move_times(lambda t: min(t + by_us, now_us))
-            tell(state, name)
+        if undone:
+            _come_back(state, by_us, undone[-1].to_us - undone[-1].by_us)
         return []
 
     def moved(t: int) -> int:
@@ -43,12 +41,23 @@ def follow(state: State, jump: Jump) -> list[Gap]:
     state.standings.set_former_back(moved)
     state.alarm_list.set_back(by_us)
     # Windows that closed at a wrong step forward may now close again.
-    undone = [to - by for to, by in state.jumps if by > 0 and to > now_us + AHEAD_US]
-    reached = [now_us, *undone[-1:]]
+    before = [to - by for to, by in state.jumps if by > 0 and to > now_us + AHEAD_US]
+    reached = [now_us, *before[-1:]]
     for deployment in state.running():
         deployment.expires_us = deployment.expires_us and deployment.expires_us + by_us
         state.send(deployment, partial(_set_policy_back, deployment, reached, now_us, by_us, moved))
     return losses.gaps
+
+
+def _come_back(state: State, by_us: int, reached_us: int) -> None:
+    """A wrong step back is undone. The clock had come to `reached_us` before it."""
+    now_us = state.now_us
+    for name in state.devices:
+        state.touch(name)
+        state.standings.of(name).move_times(lambda t: min(t + by_us, now_us))
+        tell(state, name)
+    for deployment in state.running() if reached_us > now_us else ():
+        state.send(deployment, partial(_mark, deployment, [now_us, reached_us], now_us))
 
 
 def _set_policy_back(
@@ -59,11 +68,15 @@ def _set_policy_back(
     moved: Callable[[int], int],
     runtime: PolicyRuntime,
 ) -> None:
-    engine, name = runtime.newest, deployment.name
+    engine = runtime.newest
     times = [engine.fleet.now, *(event[0] for event in engine.waiting)]
-    times = [*reached, *(t + by_us for t in times if moved(t) != t)]
-    span = min(times), min(max(times), now_us + AHEAD_US)
     runtime.set_back(by_us, moved)
-    if rules := engine.windowed_rules():
+    _mark(deployment, [*reached, *(t + by_us for t in times if moved(t) != t)], now_us, runtime)
+
+
+def _mark(deployment: Deployment, times: list[int], now_us: int, runtime: PolicyRuntime) -> None:
+    """The windows of these times have moved, or come a second time."""
+    if rules := runtime.newest.windowed_rules():
+        name, span = deployment.name, (min(times), min(max(times), now_us + AHEAD_US))
         gap = Gap(EVERY_DEVICE, name, *span, None, CLOCK, {name: rules}, _DETAIL)
         deployment.worker.results.effects.append(gap)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from wellhead.cloud.aggregator.deployment import Deployment
+from wellhead.cloud.aggregator.handlers import dating
 from wellhead.cloud.aggregator.handlers.standing import note_missing, note_overtaken
 from wellhead.cloud.aggregator.standing import OpenGap, Standing
 from wellhead.cloud.aggregator.state import State
@@ -17,7 +18,6 @@ from wellhead.protocol import reader
 from wellhead.protocol.reader import Frame, read_frame
 
 MAX_OPEN = 256  # for one device
-_SLACK_US = 2_000_000  # between a device's clock and the one that it follows
 STATE_LOST, CLOCK = "state lost", "clock"
 _OF_FAULTS = ("sensor", "slow", "failed")
 _UNBROKEN_US = 5_000_000  # a shorter restart, as for an update, drops no wait on a device either
@@ -53,16 +53,14 @@ class Losses:
             if dropped_us > self._since_us(device):
                 gaps = [reader.Gap("missing", None, dropped_us, None), *gaps]
         standing.is_restored = False
-        if device.taken and frame.first_us < self._since_us(device) - AHEAD_US:
-            is_same_boot = last_seq and frame.origin == message["boot"]
-            # Nothing measures the time between two boots, so that is a guess.
-            passed_ms = message["tick"] + (-standing.tick_ms if is_same_boot else AHEAD_US // 1000)
-            gaps = [self._by_ticks(gap, passed_ms) for gap in gaps]
+        if any(gap.reason == "missing" for gap in gaps):
+            self.set_back_us = start = dating.missing_since(self._state, device, message, frame)
+            gaps = [replace(g, from_us=start) if g.reason == "missing" else g for g in gaps]
         standing.tick_ms = message["tick"]
         for gap in gaps:
             if gap.reason == "restart" and gap.from_us is None:  # a board's outbox went with it
-                standing.dropped_us = self._dated(device, standing, gap, frame).to_us
-            self._report(device, standing, self._dated(device, standing, gap, frame), frame)
+                standing.dropped_us = dating.dated(self._state, device, gap, frame).to_us
+            self._report(device, standing, dating.dated(self._state, device, gap, frame), frame)
         if frame.ongoing or standing.overdue:
             self._note_ongoing(device, standing, frame)
         if standing.open:
@@ -130,8 +128,7 @@ class Losses:
                     self.gaps.append(found.stored[policy])
 
     def _since_us(self, device: Device) -> int:
-        since_us = device.enrolled_us if device.progress_us is None else device.progress_us
-        return since_us if since_us <= self._state.now_us + AHEAD_US else self._state.now_us
+        return dating.last_us(self._state, device)
 
     def _redate(
         self,
@@ -141,20 +138,17 @@ class Losses:
         frame: Frame,
         is_ahead: bool,
     ) -> Frame:
-        """Frames from the future go just after the last good one: the earliest they can be from."""
-        now_us, since_us = self._state.now_us, self._since_us(device)
+        """Its rows are marked as estimates for as long as its clock is ahead."""
+        since_us = self._since_us(device)
         if not is_ahead:
             standing.shift_us = 0
             for found in [each for each in standing.open if each.reason == CLOCK]:
                 self._close(standing, found, since_us)
             return frame
-        is_first = not standing.shift_us
-        if shift_us := self._set_back_by(frame.progress_us, since_us):
-            standing.shift_us = shift_us
-        elif is_first or frame.progress_us + standing.shift_us > now_us:
-            lost = (gap.from_us or 0 for gap in frame.gaps if gap.reason == "outbox")
-            first_us = min([frame.first_us, *(t for t in lost if t > now_us + AHEAD_US)])
-            standing.shift_us = min(since_us + 1 - first_us, now_us - frame.progress_us)
+        is_first, standing.shift_us = (
+            not standing.shift_us,
+            dating.shift_us(self._state, device, frame),
+        )
         if is_first:
             detail = "its clock was ahead, so the times of these rows are estimates"
             from_us = min(since_us, frame.first_us + standing.shift_us)
@@ -163,45 +157,6 @@ class Losses:
         for stored in (each.stored for each in standing.open if each.reason == CLOCK):
             stored.update({p: g._replace(to_t=max(g.to_t, reached_us)) for p, g in stored.items()})
         return read_frame(message | {"shift": message.get("shift", 0) + standing.shift_us})
-
-    def _by_ticks(self, gap: reader.Gap, passed_ms: int) -> reader.Gap:
-        """Its clock has been set back, so the last frame's time cannot be a gap's start."""
-        if gap.reason != "missing":
-            return gap
-        self.set_back_us = gap.to_us - 1000 * max(passed_ms, 0)
-        return replace(gap, from_us=self.set_back_us)
-
-    def _set_back_by(self, t: int, since_us: int) -> int:
-        """If `t` is a time that this aggregator's clock has had, how far that has jumped since."""
-        by_us = 0
-        for jump in reversed(self._state.jumps):
-            by_us += jump.by_us
-            if since_us - AHEAD_US <= t + by_us <= self._state.now_us + _SLACK_US:
-                return by_us
-        return 0
-
-    def _dated(
-        self, device: Device, standing: Standing, gap: reader.Gap, frame: Frame
-    ) -> reader.Gap:
-        now_us, since_us = self._state.now_us, self._since_us(device)
-
-        def true(t: int) -> int:
-            is_ahead = t > now_us + AHEAD_US
-            return t + (self._set_back_by(t, since_us) or standing.shift_us) if is_ahead else t
-
-        to_us = true(gap.to_us)
-        from_us = min(since_us, to_us) if gap.from_us is None else true(gap.from_us)
-        if gap.to_us > now_us and gap.is_reversed:  # it began at a time that has not come yet
-            from_us, to_us = min(since_us, from_us, to_us), from_us
-        elif gap.reason == "outbox" and gap.to_us > now_us + AHEAD_US:  # it may span a step back
-            from_us = min(from_us, since_us)
-            if (gap.from_us or 0) <= now_us + AHEAD_US:
-                to_us = max(to_us, frame.first_us)
-        last_us = max(now_us, frame.progress_us)  # a clock may be a little ahead, with its rows
-        if to_us > last_us:
-            to_us = last_us if to_us <= now_us + AHEAD_US else frame.progress_us
-            from_us = min(to_us, since_us if from_us > now_us + AHEAD_US else from_us)
-        return replace(gap, from_us=min(from_us, to_us), to_us=to_us)
 
     def _of_new_boot(
         self, device: Device, standing: Standing, frame: Frame, told: list[reader.Gap]
@@ -266,8 +221,7 @@ class Losses:
             self.gaps.append(self._whole(device, gap, frame))
         if gap.reason == "missing":
             detail = "later frames of the device are missing here, as after a restore"
-            until_us = max(gap.to_us, (device.progress_us or 0) + 1)  # its clock may have gone back
-            note_missing(self._state, device.name, until_us, detail)
+            note_missing(self._state, device.name, gap.to_us, detail)
             lasting = [fault.scope._replace(fields=None) for fault in standing.faults]
             for found in list(standing.open):  # its end may have been in those frames
                 is_ours = found.reason in (CLOCK, STATE_LOST)  # the device tells no end of these
@@ -281,7 +235,7 @@ class Losses:
     def _note_ongoing(self, device: Device, standing: Standing, frame: Frame) -> None:
         standing.overdue = []
         known = {(each.reason, each.scope._replace(fields=None)) for each in standing.open}
-        for gap in (self._dated(device, standing, each, frame) for each in frame.ongoing):
+        for gap in (dating.dated(self._state, device, each, frame) for each in frame.ongoing):
             if not gap.is_open:
                 standing.overdue.append(self._whole(device, gap, frame))
             elif (gap.reason, Scope(gap.stream, None, gap.policy, gap.rules)) not in known:
@@ -386,6 +340,8 @@ class Losses:
         standing.open.remove(found)
         if found.reason in _OF_FAULTS:
             standing.note_ended(found.scope, to_us)
+        elif found.reason == STATE_LOST:
+            standing.note_ended(found.scope, to_us, "the device has lost its saved state")
         for policy in list(found.stored):
             self._end(found, policy, to_us)
         if not standing.open:

@@ -135,3 +135,26 @@ def test_time_passes_for_a_devices_windows_though_the_clock_went_back_in_its_abs
     site.wait(5000)
     device.frame()
     assert site.values("w", "n", "w") == [1, 1]
+
+
+def test_a_lost_plan_is_still_a_gap_after_the_device_is_enrolled_anew(site, device):
+    start_without(device, "p")
+    device.frame(gaps=[gap("restart", None, 1000, plans=["q"])])
+    site.aggregator.unenroll("a", "test", site.now)
+    device.key = site.aggregator.enroll("a", {}, "test", site.now)
+    site.wait(2000)
+    device.heartbeat()
+    device.frame()
+    assert spans(site)[-1] == ("state lost", 1000, 3000, True)
+
+
+def test_a_step_back_that_is_undone_leaves_an_absent_devices_windows_whole(site, device):
+    site.run('w = s |> filter hour(ts, "UTC") >= 0 |> window 5s {n: count()} |> store', "w")
+    device.frame(1)
+    for step_ms in -3_600_000, 3_600_000:
+        site.ms += step_ms
+        site.wait(500)
+    device.frame(1)
+    site.wait(5000)
+    device.frame()
+    assert site.values("w", "n", "w") == [2]

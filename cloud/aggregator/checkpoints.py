@@ -176,6 +176,8 @@ def _control_rows(state: State) -> Iterator[tuple[tuple[str, str], list[Row]]]:
             yield ("stream_state", f"outside/{name}"), [(f"outside/{name}", cbor2.dumps(outside))]
     for name, versions in state.versions.items():
         yield ("versions", name), [(name, *version) for version in versions.kept]
+    if keys := state.moves.posts.keys.snapshot():
+        yield ("stream_state", "post keys"), [("post keys", cbor2.dumps(keys))]
     for digest, caller in state.tokens.items():
         yield ("tokens", digest), [caller.row(digest)]
 

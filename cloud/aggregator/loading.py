@@ -10,6 +10,7 @@ from wellhead.cloud.aggregator.alarms import Alarm
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.handlers.policies import deploy
 from wellhead.cloud.aggregator.saving import restore_deployment
+from wellhead.cloud.aggregator.shards.post_keys import PostKeys
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.control.devices import Device, LastSeen
 from wellhead.cloud.control.policies import Setting
@@ -30,6 +31,8 @@ def load(state: State, seen: dict[str, LastSeen], position: int, rows: Rows) -> 
     state.position, ticks = position, {}
     if "aggregator" in saved:
         ticks = _load_aggregator(state, whole := cbor2.loads(saved["aggregator"]))
+    if "post keys" in saved:
+        state.moves.posts.keys = PostKeys(cbor2.loads(saved["post keys"]))
     damage = [*_load_devices(state, seen, rows, saved)]
     state.tokens.update((row[0], Caller.of_row(row)) for row in rows["tokens"])
     for name, *fields in rows["versions"]:

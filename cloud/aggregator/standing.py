@@ -17,7 +17,7 @@ _FORMER_BOOTS = 4  # an outbox drains in order, so only the last can have frames
 _SAVED = (
     *("faults", "missing", "ended", "closed", "last_closed", "is_restored", "dropped_us"),
     *("awaited", "open", "running", "late", "shift_us", "untold", "differences"),
-    *("overdue", "ran", "tick_ms"),
+    *("overdue", "ran", "tick_ms", "set_back_to"),
 )
 
 
@@ -47,6 +47,7 @@ class Standing:
     overdue: list[Gap] = field(default_factory=list)  # stored if its boot sends no further frame
     ran: list[str] = field(default_factory=list)  # policies, before it was enrolled anew
     tick_ms: int = 0  # of its last frame, by which a loss is measured where no clock can be
+    set_back_to: list[int] = field(default_factory=list)  # the times that the last jump moved
     shift_us: int = 0  # added to the times of its latest boot, whose clock is ahead
     untold: list[str] = field(default_factory=list)  # policies whose alarms it must restate
     differences: dict[str, int] = field(default_factory=dict)  # POLICY.RULE -> xor of digests
@@ -60,8 +61,14 @@ class Standing:
         others = [fault for fault in self.ended if fault.scope != scope]
         self.ended = [*others[-_MAX_ENDED:], Fault(MISSING, f"{what} since", t, scope, JUST_ENDED)]
 
-    def move_times(self, moved: Callable[[int], int]) -> None:
+    def move_times(self, to: Callable[[int], int]) -> None:
         """At a jump of the clock, since rows are judged by whether they are older than these."""
+        changed = set()
+
+        def moved(t: int) -> int:
+            if (found := to(t)) != t:
+                changed.add(found)
+            return found
 
         def fault(each: Fault) -> Fault:
             return each._replace(since_us=moved(each.since_us))
@@ -71,6 +78,16 @@ class Standing:
         self.dropped_us = self.dropped_us and moved(self.dropped_us)
         for times in self.last_closed, self.awaited:
             times.update({name: moved(t) for name, t in times.items()})
+        self.set_back_to = sorted(changed)
+
+    def come_back(self, since_us: int, by_us: int, now_us: int) -> None:
+        """A jump back to `since_us` is undone. Times from before it that it left alone stay."""
+
+        def moved(t: int) -> int:
+            return min(t + by_us, now_us) if t >= since_us or t in self.set_back_to else t
+
+        self.move_times(moved)
+        self.set_back_to = []
 
     def closed_gates(self, policy: str, since_us: int = NEVER) -> set[str]:
         """Those that have not been open since then."""

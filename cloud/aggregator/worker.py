@@ -205,7 +205,7 @@ class Worker:
         self._pack_rows()
         rule = rule_of(self._policy, output, output["version"])
         chunk = chunk_of_columns(rule, output["key"], series.times, series.fields)
-        self.results.chunks.append(chunk._replace(is_in_order=True))
+        self.results.chunks.append(chunk._replace(is_in_order=self._is_in_order(output)))
         return True
 
     def _run(self, step: Step) -> None:
@@ -250,9 +250,15 @@ class Worker:
         stored, self._stored = self._stored, {}
         for output, events in stored.values():
             rule = rule_of(self._policy, output, output["version"])
-            # A device's frames are taken in order, even where its clock has been set back.
-            is_in_order = self.steps[0].device is not None and "device" in output["key"]
+            is_in_order = self._is_in_order(output)
             self.results.chunks += make_chunks(rule, output["key"], events, is_in_order)
+
+    def _is_in_order(self, output: Output) -> bool:
+        """A device's frames are taken in order, even where its clock has been set back."""
+        engine = self.runtime.versions.get(output["version"]) if self.runtime else None
+        return (
+            engine is not None and output["rule"] in engine.own_rules and "device" in output["key"]
+        )
 
     def _allowance_s(self) -> float:
         """Catching up after a pause, and closing a window of many keys, are honest work."""

@@ -35,6 +35,7 @@ class Discovery:
     def __init__(self, prefix: str, site: str) -> None:
         self.left_out = 0
         self._stored: deque[Chunk] = deque(maxlen=MAX_ENTITIES)
+        self._with_truths: set[tuple[str, ...]] = set()  # each a policy and a rule
         self._prefix = prefix
         self._node = f"wellhead_{site}"
         self._base = f"{topics.PREFIX}home/{site}"
@@ -55,17 +56,19 @@ class Discovery:
                 yield None
                 continue
             entities += len(fields)
+            if any(type(value) is bool for value in fields.values()):
+                self._with_truths.add((each.policy.name, each.rule))
             state_topic = self._state_topic(each.policy.name, each.rule, key)
             yield state_topic, _json(rows.row(t, record) | {"_stale": False} | marks(each.doubt))
             for field, value in fields.items():
                 yield from self._entity(each, key, field, value, state_topic)
 
     def note(self, chunks: Iterable[Chunk]) -> None:
-        """Rows as they are stored. Those that hold no truth in CBOR cannot hold a pulse."""
+        """Rows as they are stored, of the rules that have shown a truth."""
         self._stored += (
             chunk
             for chunk in chunks
-            if chunk.rows <= _CHUNK_ROWS and (b"\xf4" in chunk.data or b"\xf5" in chunk.data)
+            if chunk.rows <= _CHUNK_ROWS and chunk.rule[:2] in self._with_truths
         )
 
     def pulses(self, wanted: Retained, held: dict[str, bytes]) -> Steps[tuple[str, bytes]]:

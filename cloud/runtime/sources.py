@@ -30,7 +30,8 @@ class Fault(NamedTuple):
     def outdates(self, lineage: Lineage, t: int) -> bool:
         """Whether a result of time `t` is in doubt, if its rule is in the scope."""
         if self.passed_us is None:
-            return self.cause != MISSING or (t < self.since_us and not lineage.is_told_here)
+            is_older = t < self.since_us + bool(lineage.period_us)  # a window has its end's time
+            return self.cause != MISSING or (is_older and not lineage.is_told_here)
         lag_us = lineage.lags_us.get(self.scope.stream or "", 0)
         has_had_its_say = lineage.is_terse and lineage.delay_us + lag_us <= self.passed_us
         return t < self.since_us + lag_us and not has_had_its_say

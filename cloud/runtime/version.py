@@ -83,6 +83,16 @@ class VersionRuntime(Engine):
     def lineages(self) -> Lineages:
         return Lineages(self.policy)
 
+    @cached_property
+    def own_rules(self) -> set[str]:
+        """Those whose every result comes from the frames of the device that it names."""
+        return {
+            rule
+            for rule, lineage in self.lineages.of_rule.items()
+            if lineage.is_reported and not lineage.outside
+            if self.policy.flows["=" + rule].shape.own_device
+        }
+
     def lanes(self) -> Iterable[Lane]:
         return [self.home, self.fleet, *self.own.values()]
 

@@ -119,7 +119,9 @@ def access_list(
     """
     levels = [p if p.endswith("/") or not p else p + "/" for p in dict.fromkeys(prefixes)]
     named = tuple(filter(None, levels))
-    deeper = (branch for branch in sorted(branches) if branch[0].startswith(named))
+    # A wildcard in a device's own level would let one device write under another's name.
+    wild = tuple(level + "+" for level in named)
+    deeper = (b for b in sorted(branches) if b[0].startswith(named) and not b[0].startswith(wild))
     owned = dict.fromkeys([*((level, "") for level in named), *deeper])
     own, denied = [], [f"pattern deny {topics.PREFIX}#"]
     for device, username in usernames.items():

@@ -34,6 +34,7 @@ class Framer:
         self.from_us = self.progress_us = t
         self.gaps: list[Any] = []
         self._open: dict[Any, Any] = {}
+        self._reminders: list[Any] = []
         self.has_news = False  # a gap or a gate has opened or closed
         self.alarm = False
         self.results = 0
@@ -84,14 +85,15 @@ class Framer:
     def open_gap(self, key: "Any", reason: str, from_us: int, to_us: int, about: "Any") -> None:
         """A loss that goes on until `close_gap` with the same key. `about` has its `detail`."""
         if key not in self._open:
-            self._open[key], self.has_news = (reason, from_us, about), True
+            self._open[key] = reason, from_us, about
             self.lose(reason, from_us, to_us, dict(about, open=True))
+            self._remind()
 
     def close_gap(self, key: "Any", t: int) -> None:
         if key in self._open:
             reason, from_us, about = self._open.pop(key)
             self.lose(reason, from_us, max(t, from_us), about)
-            self.has_news = True
+            self._remind()
 
     def tell_drops(self, policy: "Policy", t: int, quiet_us: int = 5_000_000) -> None:
         """A rule's drops at a bound are one gap, which ends at the last once it has been quiet."""
@@ -111,14 +113,13 @@ class Framer:
         found = [health.overdue(self.progress_us) for health in self.sources]
         return [gap for gap in found if gap]
 
-    def _reminders(self) -> "list[Any]":
-        """Open gaps again, for an aggregator that has lost their starts, as at a restore."""
-        found = []
+    def _remind(self) -> None:
+        """Frames repeat open gaps, for an aggregator that has lost their starts at a restore."""
+        self._reminders, self.has_news = [], True  # a new list, as frames share the one before
         for reason, from_us, about in list(self._open.values())[:_MOST_REMINDERS]:
             gap = {"reason": reason, "from": from_us, "to": from_us, "open": True, "ongoing": True}
             gap.update(about)
-            found.append(gap)
-        return found
+            self._reminders.append(gap)
 
     def close_gaps(self) -> "dict[Any, Any]":
         """Ends the open gaps and the frame, and gives what `reopen_gaps` takes."""
@@ -155,7 +156,8 @@ class Framer:
         parts.insert(0, bytes((0x99, len(parts) >> 8, len(parts) & 255)))
         try:
             data = b"".join(parts)
-            gaps = self.gaps + self.overdue() + self._reminders()
+            gaps = self.gaps + self.overdue()
+            gaps = gaps + self._reminders if gaps else self._reminders
             self._outbox.add(self.from_us, self.progress_us, data, self.results, self.alarm, gaps)
         except (MemoryError, RuntimeError):  # the writers are empty, so the next frame says this
             self.lose("failed", self.from_us, self.progress_us, {"results": self.results})

@@ -128,6 +128,7 @@ class Outbox:
         for frame in self.frames:
             if frame[ORIGIN] == self._boot:
                 frame[SHIFT] += delta_us
+                frame[GAPS] = [gap for gap in frame[GAPS] or () if "ongoing" not in gap] or None
                 for gap in frame[GAPS] or ():
                     if gap.get("dated"):
                         continue

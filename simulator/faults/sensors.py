@@ -52,7 +52,8 @@ class Sensor(Driver):
     def start(self, t: int, rates_uhz: list[int] | None, fields: list[str] | None) -> None:
         if self._due is None:
             self._due = t
-            self.starts_ms.append(self._machine.now_ms)
+            if not self.has_raised:  # a retry knows of the failure
+                self.starts_ms.append(self._machine.now_ms)
 
     def stop(self) -> None:
         self._due = None

@@ -22,7 +22,7 @@ def follow(state: State, jump: Jump) -> list[Gap]:
     now_us, by_us, losses = state.now_us, jump.by_us, Losses(state)
     if by_us > 0:
         if undone:
-            _come_back(state, by_us, undone[-1].to_us - undone[-1].by_us)
+            _come_back(state, by_us, undone[-1])
         return []
 
     def moved(t: int) -> int:
@@ -49,12 +49,11 @@ def follow(state: State, jump: Jump) -> list[Gap]:
     return losses.gaps
 
 
-def _come_back(state: State, by_us: int, reached_us: int) -> None:
-    """A wrong step back is undone. The clock had come to `reached_us` before it."""
-    now_us = state.now_us
+def _come_back(state: State, by_us: int, wrong: Jump) -> None:
+    now_us, reached_us = state.now_us, wrong.to_us - wrong.by_us
     for name in state.devices:
         state.touch(name)
-        state.standings.of(name).move_times(lambda t: min(t + by_us, now_us))
+        state.standings.of(name).come_back(wrong.to_us, by_us, now_us)
         tell(state, name)
     for deployment in state.running() if reached_us > now_us else ():
         state.send(deployment, partial(_mark, deployment, [now_us, reached_us], now_us))

@@ -223,6 +223,9 @@ class Losses:
             detail = "later frames of the device are missing here, as after a restore"
             note_missing(self._state, device.name, gap.to_us, detail)
             lasting = [fault.scope._replace(fields=None) for fault in standing.faults]
+            lasting += [
+                Scope(g.stream, None, g.policy, g.rules) for g in frame.ongoing if g.is_open
+            ]
             for found in list(standing.open):  # its end may have been in those frames
                 is_ours = found.reason in (CLOCK, STATE_LOST)  # the device tells no end of these
                 if not is_ours and found.scope._replace(fields=None) not in lasting:
@@ -234,7 +237,7 @@ class Losses:
 
     def _note_ongoing(self, device: Device, standing: Standing, frame: Frame) -> None:
         standing.overdue = []
-        known = {(each.reason, each.scope._replace(fields=None)) for each in standing.open}
+        known = [(each.reason, each.scope._replace(fields=None)) for each in standing.open]
         for gap in (dating.dated(self._state, device, each, frame) for each in frame.ongoing):
             if not gap.is_open:
                 standing.overdue.append(self._whole(device, gap, frame))

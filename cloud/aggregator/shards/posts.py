@@ -108,12 +108,11 @@ class PostsInTransit:
 
     def snapshot(self) -> list[Any]:
         watches = [{n: w.save() for n, w in each.items()} for each in (self.leaving, self.coming)]
-        return [*watches, dict(self._ran), self._ran_until_us, self.keys.snapshot()]
+        return [*watches, dict(self._ran), self._ran_until_us]
 
     def restore(self, saved: list[Any]) -> None:
         self.leaving, self.coming = ({n: Watch(*w) for n, w in each.items()} for each in saved[:2])
         self._ran, self._ran_until_us = Counter(saved[2]), saved[3]
-        self.keys = PostKeys(*saved[4:])  # format 1 has none
 
     def _without_note(self, kept: Watch, notes: Watch, cut_us: int) -> list[tuple[int, bytes]]:
         """Before `sure_us`, an event's other copy may have come before that side was watching."""

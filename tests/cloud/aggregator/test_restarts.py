@@ -158,3 +158,40 @@ def test_a_step_back_that_is_undone_leaves_an_absent_devices_windows_whole(site,
     site.wait(5000)
     device.frame()
     assert site.values("w", "n", "w") == [2]
+
+
+def test_a_gap_of_some_rules_that_frames_repeat_is_stored_once_across_missing_frames(site, device):
+    lasting = gap("bound", 500, 500, policy="p", rules=["r"], detail="dropped", open=True)
+    device.frame(gaps=[lasting, lasting | {"ongoing": True}])
+    site.wait(1000)
+    device.seq += 3
+    device.frame(gaps=[lasting | {"ongoing": True}], oldest=device.seq + 1)
+    assert spans(site) == [("bound", 500, 2000, True), ("missing", 1000, 2000, False)]
+
+
+def test_a_delayed_frame_does_not_replace_a_newer_posted_event(site, device):
+    site.run("stream n = posted\nr = s |> merge n |> store", "both")
+    delayed = device.make_frame(1)
+    site.wait(8000)
+    site.post("n", device="a", value=2)
+    site.wait(6000)
+    device.heartbeat()
+    device.send_frame(delayed)
+    site.wait(6000)
+    device.frame()
+    assert sorted(site.values("r", policy="both")) == [1, 2]
+    assert [record["value"] for _, record in site.history.latest("both", "r")] == [2]
+
+
+def test_a_step_back_that_is_undone_leaves_a_good_row_current(site, device):
+    device.frame(gaps=[gap("sensor", 500, 500, stream="s", detail="no answer", open=True)])
+    device.frame(gaps=[gap("sensor", 500, 1000, stream="s", detail="no answer")])
+    device.heartbeat()
+    site.wait(1000)
+    device.frame(5)
+    for step_ms in 400_000, -300_000, 300_000:
+        site.ms += step_ms
+        site.wait(500)
+    device.heartbeat()
+    device.frame()
+    assert site.doubts("r") == [None]

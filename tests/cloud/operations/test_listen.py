@@ -78,13 +78,13 @@ def test_a_device_neither_reads_nor_writes_anothers_topics(plant):
 
 def test_a_topic_that_a_policy_names_after_a_device_is_that_devices_alone(plant):
     one, viewer = Visitor(enroll(plant, "mill")), Visitor(plant.get("broker/viewer"), "live/#")
-    text = 'r = rare |> publish "live/line1/{device}" |> publish "live/{hall}/at-{device}/raw"'
+    text = 'r = rare |> publish "live/line1/{device}" |> publish "live/in/{hall}/at-{device}/raw"'
     plant.http.put("/api/policies/deep", json={"text": text}).raise_for_status()
-    own = ["live/line1/mill", "live/east/at-mill/raw", "live/line1/everyone"]
+    own = ["live/line1/mill", "live/in/east/at-mill/raw", "live/line1/everyone"]
 
     def heard():
         viewer.heard.clear()
-        one.say("live/line1/pi", "live/east/at-pi/raw", *own)
+        one.say("live/line1/pi", "live/in/east/at-pi/raw", *own)
         viewer.wait(lambda: own[-1] in viewer.tests_heard(), "the last message")
         return viewer.tests_heard()
 

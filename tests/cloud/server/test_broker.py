@@ -9,6 +9,7 @@ from tests.cloud.connectors.rig import Live
 from tests.cloud.operations.visitor import Visitor
 from tests.end_to_end.plant import until
 from wellhead.cloud.connectors import mqtt
+from wellhead.cloud.server.logins import access_list
 from wellhead.protocol import envelope, topics
 
 
@@ -164,3 +165,8 @@ def test_home_assistant_is_told_everything_again_when_it_starts(live):
     home.heard.clear()
     home.say("homeassistant/status", payload=b"online")
     home.wait(lambda: entities <= set(home.heard), "the entities again")
+
+
+def test_no_device_may_write_under_another_devices_name_through_a_wildcard():
+    found = access_list({"a": "a", "b": "b"}, ["live/"], [("live/+/", "")], "")
+    assert "live/+" not in found and "topic write live/a/#" in found

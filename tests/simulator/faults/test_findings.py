@@ -1,11 +1,13 @@
 """What seeds have found, as short stories: a seed's own changes whenever the product does."""
 
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from tests.edge.agent.bench import Bench
 from wellhead.edge.agent.clock import Clock
+from wellhead.edge.agent.settings import Settings
 from wellhead.edge.micropython.drivers.counter import Counter
 from wellhead.simulator.virtual.site import Site
 
@@ -87,3 +89,15 @@ def test_a_state_from_a_clock_that_was_ahead_is_not_used_without_the_saved_time(
     bench.start()
     bench.run(5000)
     assert bench.now_us - 2_500_000 < bench.results[-1][1] <= bench.now_us
+
+
+def test_a_real_agents_gap_at_a_bound_is_stored_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "wellhead.simulator.virtual.site.Settings", partial(Settings, heap_bytes=1 << 20)
+    )
+    with closing(Site(tmp_path)) as site:
+        site.add_device("a", {}, lambda: {"tick": Counter(100)})
+        text = "r = tick |> dedupe value within 10s |> store"
+        site.aggregator.push("p", text, {}, "test", site.now)
+        site.run(12_000)
+        assert [(gap.reason, gap.is_open) for gap in site.history.gaps()] == [("bound", True)]

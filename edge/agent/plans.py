@@ -138,7 +138,9 @@ class Plans:
                 health = self._agent.sampler.health[stream]
                 if health.fault:
                     failing[stream] = [health.since_us, health.dead]
-            if policy.engine and failing != policy.engine.failing:
+            # The engine also lists its paused rules there, as `=RULE`.
+            told = policy.engine.failing if policy.engine else {}
+            if failing != {name: how for name, how in told.items() if name[0] != "="}:
                 policy.call("interrupt", failing)
                 policy.call("review")
         if self._agent.actuators and not only:

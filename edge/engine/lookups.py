@@ -143,12 +143,14 @@ def as_declared(value: "Any", kind: str) -> "Any":
 
 
 def _cast(engine: "Engine", device: "Any", value: "Any", declared: "list[str]") -> "Any":
+    if value is None:
+        return None
     stream, field, kind = declared
     known = _own(engine, device, "units", stream) if kind in ("int", "float") else None
     units = known and known.get(field)
     found = as_declared(value, "float" if units else kind)
     if found is None:
-        return None if value is None else engine.operators.wrong()
+        return engine.operators.wrong()
     if units:
         found = checked(found * units[0] + units[1])
         return found if found is None or kind == "float" else checked(round(found))

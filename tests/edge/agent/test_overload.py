@@ -60,6 +60,17 @@ def test_the_costly_rule_alone_is_paused_and_says_so(heavy, policy):
     assert max(machine.turns_ms) < 100
 
 
+def test_a_paused_rule_is_not_taken_for_a_change_of_health(monkeypatch):
+    machine = Machine()
+    machine.push("r = tick |> map {x: spend(2)} |> filter x < 0 |> store")
+    machine.work(5000)
+    assert list(machine.status()["slow"]) == ["r"]
+    told = []
+    monkeypatch.setattr(machine.agent.policies["p"].engine, "interrupt", told.append)
+    machine.agent.plans.tell_health()
+    assert told == []
+
+
 def test_it_is_tried_again_later():
     machine = Machine()
     cost = SimpleNamespace(ms=2)

@@ -106,6 +106,10 @@ def _device(file: Path) -> Iterator["Check"]:
             yield Check("ok", name, f"streams {', '.join(streams)}")
         else:
             yield Check("warning", name, "it has no stream", f"add a [streams.NAME] to {file}")
+        if not is_board:  # a `gpio` or a `counter` is written alike for both
+            text = "it was checked as a Pi, since its file has no [wifi] or [link]"
+            advice = 'a board needs [wifi], `flash --wifi NAME`, or [link] with via = "serial"'
+            yield Check("ok", name, text, advice)
     nearest = next(p for p in (config.state, *config.state.parents) if os.path.exists(p))
     if not is_board and not os.access(nearest, os.W_OK):
         advice = "set `state` in its file to a folder of yours"

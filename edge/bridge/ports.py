@@ -38,6 +38,15 @@ class Finder:
         named = {os.path.realpath(name) for name in self.named}
         return sorted({path for path in found if os.path.realpath(path) not in named})
 
+    def why_none(self) -> str:
+        """What to tell a person while there is no port to ask."""
+        if self._patterns:
+            return f"no port matches {' or '.join(self._patterns)}. Waiting for one"
+        return (
+            "no USB port has a board. Waiting for one: plug it in with a cable that carries data, "
+            "or name its port with --port, as a UART needs"
+        )
+
     def remember(self, name: str) -> None:
         """This port is ours, under whatever name it has later."""
         if plug := _plug_at(name):

@@ -92,6 +92,10 @@ class Shell:
         if not missing:
             return
         names = named + self._finder.others()
+        if names:
+            self._said.pop("", None)
+        else:
+            self._say("", self._finder.why_none())
         # A port that has been unplugged is asked as soon as it is back.
         self._resting_ms = {
             n: ms for n, ms in self._resting_ms.items() if n in names and ms > now_ms

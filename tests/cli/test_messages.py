@@ -33,6 +33,14 @@ def test_doctor_reads_a_boards_file_as_flash_does(tmp_path, monkeypatch, link):
     assert "fault" in [each.result for each in doctor._device(board_file(tmp_path, link, 50000))]
 
 
+def test_doctor_says_that_a_file_with_no_link_is_not_ready_for_a_board(tmp_path, monkeypatch):
+    monkeypatch.setattr("wellhead.edge.pi.knocking.knock", lambda *_: ("it answers", None))
+    file = board_file(tmp_path, "")
+    file.write_text(f'{HEAD}[streams.door]\ndriver = "gpio"\npin = 4\n')
+    [check] = [each for each in doctor._device(file) if "checked as a Pi" in each.text]
+    assert "a board needs [wifi]" in check.advice
+
+
 @pytest.mark.parametrize(
     ("engine", "as_board", "as_pi"),
     [("micropython", True, False), ("python", False, True), (None, True, True)],

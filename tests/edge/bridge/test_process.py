@@ -241,6 +241,18 @@ def test_which_ports_are_asked(monkeypatch):
     assert named.others() == ["/ACM2"] and named.is_ours("/ACM2") and not named.is_ours("/ACM1")
 
 
+@pytest.mark.parametrize(
+    ("pattern", "hint"), [(None, "or name its port with --port"), ("tty*", "no port matches")]
+)
+def test_having_no_port_to_ask_is_told_once(tmp_path, monkeypatch, pattern, hint):
+    monkeypatch.setattr(list_ports, "comports", list)
+    said, ports = [], [str(tmp_path / pattern)] if pattern else []
+    shell = Shell(read_boards([device_file(tmp_path)]), ports, said.append)
+    for now_ms in range(0, 3000, 500):
+        shell.turn(now_ms)
+    assert len(said) == 1 and hint in said[0]
+
+
 def invoke(*words):
     return CliRunner().invoke(build(["agent", "bridge"]), list(map(str, words)))
 

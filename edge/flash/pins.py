@@ -7,8 +7,10 @@ from typing import Any
 
 from wellhead.edge.flash.chips import Chip, ask_chip, pwm_slice
 from wellhead.edge.flash.port import Repl
-from wellhead.edge.flash.sampling import rate_faults
+from wellhead.edge.flash.sampling import counted, rate_faults
 from wellhead.edge.flash.target import FlashError, Target
+
+_HAS_COUNTER = "import machine; print(hasattr(machine, 'Counter'))"
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,22 @@ def check_board(settings: dict[str, Any], target: Target, repl: Repl) -> None:
     chip = ask_chip(target, repl) if uses else None
     faults = list(_Wiring(chip, uses, settings["link"]["via"] == "wifi").faults()) if chip else []
     faults += rate_faults(settings, target)
+    if chip and (names := counted(settings, target)):
+        faults += _counter_faults(names, chip, repl.run(_HAS_COUNTER) == "True")
     if faults:
         listed = "".join(f"\n  {fault}" for fault in faults)
         raise FlashError(f"the device file does not suit this board, {target.name}:{listed}")
+
+
+def _counter_faults(names: list[str], chip: Chip, has_counter: bool) -> Iterator[str]:
+    units = {"ESP32": 8, "ESP32-C2": 0, "ESP32-C3": 0}.get(chip.name, 4)
+    cure = "If its edges are at least 100 ms apart, set `debounce`"
+    if units and not has_counter:
+        cause, units = "this MicroPython has none. Install the latest release", 0
+    else:
+        cause = f"the {chip.name} has {f'only {units}' if units else 'none'}"
+    for name in names[units:]:
+        yield f"[streams.{name}] needs a hardware counter to miss no edge, and {cause}. {cure}"
 
 
 def _uses(settings: dict[str, Any]) -> Iterator[_Use]:

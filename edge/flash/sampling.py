@@ -1,4 +1,4 @@
-"""Chooses how a board samples its `adc` streams, and refuses rates that it cannot hold."""
+"""Chooses how a board samples `adc` and `pulses`, and refuses rates that it cannot hold."""
 
 from collections.abc import Iterator
 from math import ceil, lcm
@@ -23,7 +23,7 @@ def has_dma(target: Target) -> bool:
 
 
 def with_samplers(settings: _Options, target: Target) -> _Options:
-    """The settings, with each fast `adc` given to the module that samples it on this board."""
+    """The settings, with each fast stream given to the module that samples it on this board."""
     streams, outputs = dict(settings["streams"]), dict(settings["outputs"])
     fast = _fast(settings)
     if fast and has_dma(target):
@@ -50,7 +50,19 @@ def with_samplers(settings: _Options, target: Target) -> _Options:
     else:
         for timer, name in enumerate(fast):
             streams[name] = streams[name] | {"driver": "adc_timer", "timer": timer}
+    for unit, name in enumerate(counted(settings, target)):
+        streams[name] = streams[name] | {"driver": "pulses_counter", "counter": unit}
     return settings | {"streams": streams, "outputs": outputs}
+
+
+def counted(settings: _Options, target: Target) -> list[str]:
+    """The streams that need a hardware counter. An ESP32 drops a pin's interrupts unnoticed."""
+    return [
+        name
+        for name, options in settings["streams"].items()
+        if options["driver"] == "pulses" and target.platform == "esp32"
+        if not options["debounce_ms"]  # a counter's own filter ends at 13 µs
+    ]
 
 
 def rate_faults(settings: _Options, target: Target) -> Iterator[str]:

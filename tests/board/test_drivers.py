@@ -19,6 +19,18 @@ def test_a_slow_adc_is_read_from_the_loop_on_time(board):
     assert len(errors_ms) > 10 and max(errors_ms) - min(errors_ms) < 6
 
 
+def test_a_hardware_counter_gives_the_edges_that_came_while_the_loop_slept(board, monkeypatch):
+    monkeypatch.setattr("wellhead.edge.flash.sampling.counted", lambda *_: ["s"])
+    board.start('[streams.s]\ndriver = "pulses"\npin = 4\npull = "down"\nedge = "falling"\n', ALL)
+    for edges in (5000, 7):
+        board.run(1500)
+        board.do(f"machine.Counter.edges += {edges}")
+    board.run(2500)
+    assert [count for count in board.column() if count] == [5000, 7] and board.gaps == []
+    assert board.column("total")[-1] == 5007
+    assert board.value("(machine.Counter.wiring, machine.pins[4].level)") == ((0, 2), 0)
+
+
 def block_sizes(board, ms):
     board.do("time.ours = modules['wellhead.edge.engine.core'].Engine")
     board.do("time.sizes, time.push = [], time.ours.push_block")

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 
 
 def input_pin(options: "dict[str, Any]") -> Pin:
-    if options["pull"] == "none":
-        return Pin(options["pin"], Pin.IN)
-    return Pin(options["pin"], Pin.IN, Pin.PULL_UP if options["pull"] == "up" else Pin.PULL_DOWN)
+    # Given no pull at all, an ESP32 would keep the one that it has.
+    pull: Any = {"none": None, "up": Pin.PULL_UP, "down": Pin.PULL_DOWN}[options["pull"]]
+    return Pin(options["pin"], Pin.IN, pull)
 
 
 def analogue_pin(number: int) -> "Any":

@@ -20,13 +20,15 @@ class Polled(Even):
         """A record, or None for no event."""
         raise NotImplementedError
 
+    def lose(self, from_us: int, to_us: int, events: int) -> None:
+        self.lost = self.lost[0] if self.lost else from_us, to_us
+        self.counters["overruns"] = self.counters.get("overruns", 0) + events
+
     def skip_to(self, slot: int) -> None:
         """Gives up the samples before `slot`, as a gap."""
         missed = (slot - (self._slot or 0)) // self._stride
         if missed > 0:
-            first = self.lost[0] if self.lost else self._time(self._slot or 0)
-            self.lost = first, self._time(slot)
-            self.counters["overruns"] = self.counters.get("overruns", 0) + missed
+            self.lose(self._time(self._slot or 0), self._time(slot), missed)
             self._slot = slot
 
     def read(self, device: str, until: int, limit: int) -> "Any":

@@ -53,6 +53,23 @@ class Pin:
         return self.level
 
 
+class Counter:
+    """An ESP32's. A test adds to `edges`."""
+
+    RISING, FALLING = 1, 2
+
+    def __init__(self, number, src, edge=RISING, filter_ns=0):
+        Counter.edges, Counter.wiring = 1, (number, edge)  # its pull-up has made an edge
+        src.level = 1
+
+    def value(self, value):
+        edges, Counter.edges = Counter.edges, value
+        return edges
+
+    def deinit(self):
+        Counter.wiring = None
+
+
 class UART:
     """Only imported."""
 

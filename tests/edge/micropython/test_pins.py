@@ -15,18 +15,23 @@ WIFI = '[wifi]\nssid = "shop"\n'
 USB = '[link]\nvia = "serial"\n'
 
 
-def board(name, pins, led=None, radio=None, heap_kb=192):
+def board(name, pins, led=None, radio=None, heap_kb=192, has_counter=True):
     platform, architecture = ("rp2", "armv6m") if "RP2" in name else ("esp32", "xtensawin")
     target = Target(name, (1, 25, 0), platform, architecture, heap_kb << 10, 4)
-    return target, SimpleNamespace(run=lambda _: json.dumps([list(pins), led, radio]))
+
+    def run(code):
+        return str(has_counter) if "Counter" in code else json.dumps([list(pins), led, radio])
+
+    return target, SimpleNamespace(run=run)
 
 
 _CLASSIC = [*range(24), 25, 26, 27, *range(32, 40)]
 ESP32 = board("Generic ESP32 module with ESP32", _CLASSIC)
+OLD_ESP32 = board("Generic ESP32 module with ESP32", _CLASSIC, has_counter=False)
 WROVER = board("Generic ESP32 module with SPIRAM with ESP32", _CLASSIC, heap_kb=4096)
 S2 = board("LOLIN_S2_MINI with ESP32-S2FN4R2", [*range(22), *range(33, 47)])
 S3 = board("Generic ESP32S3 module with ESP32S3", [*range(22), *range(33, 49)])
-C3 = board("ESP32C3 module with ESP32C3", [*range(14), 20, 21])
+C3 = board("ESP32C3 module with ESP32C3", [*range(14), 20, 21], has_counter=False)
 C6 = board("ESP32C6 module with ESP32C6", [*range(12), *range(14, 24)])
 PICO = board("Raspberry Pi Pico with RP2040", range(30), "GPIO25")
 PICO_W = board("Raspberry Pi Pico W with RP2040", range(30), "EXT_GPIO0", "EXT_GPIO0")
@@ -44,6 +49,10 @@ def adc(pin, rate=100):
 
 def contact(pin, pull="none"):
     return table("streams", "door", driver="gpio", pin=pin, pull=pull)
+
+
+def meter(pin, **keys):
+    return table("streams", f"m{pin}", driver="pulses", pin=pin, **keys)
 
 
 def lamp(pin):
@@ -96,6 +105,9 @@ def settings(folder, tables):
         (C3, adc(0) + adc(1) + lamp(2), "1 stream of 20 Hz or more, beside the one that guards"),
         (PICO_W, adc(26, 20_000) + adc(27, 1) + adc(28, 1), "holds at most 13653 Hz"),
         (PICO_W, adc(26, 10_000) + adc(27, 333), "Use rates that divide 10000"),
+        (OLD_ESP32, meter(4), "and this MicroPython has none. Install the latest release"),
+        (C3, meter(4), "the ESP32-C3 has none. If its edges are at least 100 ms apart, set `deb"),
+        (S3, "".join(map(meter, range(1, 6))), "[streams.m5] needs a hardware counter"),
     ],
 )
 def test_a_refusal_names_the_place_the_cause_and_the_cure(tmp_path, kind, tables, said):
@@ -113,6 +125,9 @@ def test_a_refusal_names_the_place_the_cause_and_the_cure(tmp_path, kind, tables
         (PICO_2, gps(0, 2, 3), ["nmea"]),
         (ESP32, adc(34) + lamp(2), ["adc_timer"]),
         (ESP32, USB + adc(26, 1000) + adc(27, 5) + contact(35), ["adc_timer", "adc", "gpio"]),
+        (ESP32, meter(4) + meter(5, debounce="20ms"), ["pulses_counter", "pulses"]),
+        (C3, meter(4, debounce="20ms"), ["pulses"]),
+        (PICO_W, meter(4), ["pulses"]),
     ],
 )
 def test_what_a_board_can_do_is_accepted(tmp_path, kind, tables, samplers):

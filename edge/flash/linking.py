@@ -26,7 +26,10 @@ _COMMON = (
     "engine.kernels engine.integers engine.signals agent.packer"
 )
 _WITH_NATIVE_CODE = ("wellhead.edge.engine.integers", "wellhead.edge.engine.signals")
-_VIPER = _ENGINE + "viper"  # it stays by itself, as a firmware may refuse it
+_VIPER = _ENGINE + "viper"
+# These stay by themselves. A firmware may refuse the first. The second is imported before the
+# outputs are safe and TLS has its heap, which must not wait for the whole agent to load.
+_APART = (_VIPER, "wellhead.edge.micropython.ctrl_c")
 
 
 def link(trees: dict[str, ast.Module], pages: list[ast.Module], more: Iterable[str]) -> None:
@@ -60,7 +63,7 @@ class _Linker:
         self._own: dict[str, set[str]] = {}
 
     def gather(self, module: str) -> None:
-        if module in self._meanings or module == _VIPER:
+        if module in self._meanings or module in _APART:
             return
         self._meanings[module] = {}
         tree = self._trees[module]
@@ -90,7 +93,7 @@ class _Linker:
     def resolve_member(self, module: str) -> None:
         tree, meanings = self._trees[module], self._meanings[module]
         for node in _our_imports(tree.body):
-            if node.module == _VIPER:
+            if node.module in _APART:
                 continue
             tree.body.remove(node)
             for alias in node.names:

@@ -6,6 +6,7 @@ import time
 import machine
 
 from wellhead.edge.micropython import watchdog
+from wellhead.edge.micropython.ctrl_c import caught
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ def start(path: str = "device.cbor") -> "Shell":
     # Imported here, so that `restart` can tell of a heap or a stack that is too small for them.
     from wellhead.edge.agent.saves import decode
 
+    caught[0] = 0  # an earlier run may have been sent several
     with open(path, "rb") as file:
         config = decode(path, file.read())
     # First, so that all outputs are safe. `main.py` has seen to those that are pins.

@@ -10,6 +10,8 @@ import time
 
 from machine import Timer
 
+from wellhead.edge.micropython.ctrl_c import caught
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -43,11 +45,15 @@ class Guard:
 
     def _look(self, _: "Any") -> None:
         """It may come on top of the deepest stack, so it calls nothing until a deadline is near."""
-        if self._began is not None:
-            busy_ms = time.ticks_diff(time.ticks_ms(), self._began)
-            lead_ms = _LEAD_MS if busy_ms > _HELD_UP_MS else 0
-            if busy_ms > _LATE_MS and busy_ms + lead_ms >= self._first_ms:
-                self.expect(lead_ms, 0)
+        try:
+            if self._began is not None:
+                busy_ms = time.ticks_diff(time.ticks_ms(), self._began)
+                lead_ms = _LEAD_MS if busy_ms > _HELD_UP_MS else 0
+                if busy_ms > _LATE_MS and busy_ms + lead_ms >= self._first_ms:
+                    self.expect(lead_ms, 0)
+            return
+        except KeyboardInterrupt:
+            caught[0] = 1
 
     def expect(self, lead_ms: int, stall_ms: int) -> None:
         """Holds safe each output whose deadline is within `lead_ms`; all, for too long a stall."""

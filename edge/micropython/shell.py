@@ -26,6 +26,7 @@ from wellhead.edge.agent.core import Agent
 from wellhead.edge.agent.news import News
 from wellhead.edge.agent.saves import NewerFormat, decode
 from wellhead.edge.agent.settings import Settings
+from wellhead.edge.micropython.ctrl_c import caught
 from wellhead.edge.micropython.flash import Flash
 from wellhead.edge.micropython.ticks import Ticks, unix_us
 
@@ -137,6 +138,8 @@ class Shell:
             while True:
                 try:
                     is_asleep = True
+                    if caught[0]:
+                        raise KeyboardInterrupt
                     events = self._poller.ipoll(wait_ms)  # which, unlike `poll`, makes no list
                     is_asleep = False
                     if tether and any(event[0] is tether for event in events):
@@ -178,9 +181,8 @@ class Shell:
                     agent.count("out_of_stack")
                     self.news.say("stack", "the board ran out of stack. It goes on.")
         except KeyboardInterrupt:
-            if (
-                not is_asleep
-            ):  # samples or results may have been half way from one place to the next
+            # Samples or results may have been half way from one place to the next.
+            if not is_asleep:
                 agent.framer.lose("restart", agent.framer.from_us, self._now_us())
         finally:
             while to_stop:  # the agent before the drivers, as it makes the outputs safe

@@ -4,6 +4,8 @@ import sys
 
 import machine
 
+from wellhead.edge.micropython.ctrl_c import caught
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -26,9 +28,13 @@ def start() -> "Callable[[], None]":
 
     def second(_: "Any") -> None:
         nonlocal left_s
-        if left_s > _RP2_LONGEST_MS // 1000:
-            left_s -= 1
-            dog.feed()
+        try:
+            if left_s > _RP2_LONGEST_MS // 1000:
+                left_s -= 1
+                dog.feed()
+            return
+        except KeyboardInterrupt:
+            caught[0] = 1
 
     def feed() -> None:
         nonlocal left_s

@@ -11,6 +11,7 @@ from array import array
 from machine import Timer
 
 from wellhead.edge.agent.driver import Driver
+from wellhead.edge.micropython.ctrl_c import caught
 from wellhead.edge.micropython.drivers._pins import analogue_pin
 from wellhead.edge.micropython.drivers._ring import Ring, Sampled
 
@@ -55,22 +56,27 @@ class Ticker(Ring):
     def pace(self, per_mille: int) -> None:
         self._period_us = 1_000_000_000 // (self.rate * (1000 + per_mille))
 
-    def _tick(self, _: "Any") -> None:
+    def _tick(self, reading: "Any") -> None:
         # Few variables: a larger frame would be allocated, and finding room costs more than this.
-        period_us = self._period_us
-        late_us = time.ticks_diff(time.ticks_us(), self._next) + (period_us >> 3)
-        if not period_us or late_us < 0:
+        # So the argument, which is the timer, is used again.
+        try:
+            period_us = self._period_us
+            late_us = time.ticks_diff(time.ticks_us(), self._next) + (period_us >> 3)
+            if not period_us or late_us < 0:
+                return
+            reading = self._measure()
+            if late_us >= period_us:
+                self._miss(late_us // period_us)
+            self.readings[self._writing] = reading >> 4
+            self.missed[self._writing] = 0
+            self._writing = (self._writing + 1) % self.frames
+            self._moved += 1
+            self._next = time.ticks_add(self._next, period_us)
+            if self._armed_us != period_us:
+                self._retime(period_us)
             return
-        reading = self._measure()
-        if late_us >= period_us:
-            self._miss(late_us // period_us)
-        self.readings[self._writing] = reading >> 4
-        self.missed[self._writing] = 0
-        self._writing = (self._writing + 1) % self.frames
-        self._moved += 1
-        self._next = time.ticks_add(self._next, period_us)
-        if self._armed_us != period_us:
-            self._retime(period_us)
+        except KeyboardInterrupt:
+            caught[0] = 1
 
     def _miss(self, count: int) -> None:
         for gone in range(min(count, self.frames)):

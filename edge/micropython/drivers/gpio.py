@@ -10,6 +10,7 @@ from machine import Pin
 from wellhead.edge.agent.codecs.debounce import Debouncer
 from wellhead.edge.agent.driver import Driver
 from wellhead.edge.agent.output import Output
+from wellhead.edge.micropython.ctrl_c import caught
 from wellhead.edge.micropython.drivers._opened import Opened
 from wellhead.edge.micropython.drivers._pins import input_pin, on_edges
 from wellhead.edge.micropython.drivers._watched import Watched
@@ -32,16 +33,20 @@ class _Edges(io.IOBase):
         self._level = level
 
     def note(self, pin: Pin) -> None:
-        head = self.head
-        level = pin.value()
-        if (head + 1) % _EDGES == self.tail:
-            self.missed += 1
-        else:
-            self.too_short += level == self._level  # it went and came back before we could look
-            self.ticks[head] = time.ticks_ms()
-            self.levels[head] = level
-            self.head = (head + 1) % _EDGES
-        self._level = level
+        try:
+            head = self.head
+            level = pin.value()
+            if (head + 1) % _EDGES == self.tail:
+                self.missed += 1
+            else:
+                self.too_short += level == self._level  # it went and came back before we could look
+                self.ticks[head] = time.ticks_ms()
+                self.levels[head] = level
+                self.head = (head + 1) % _EDGES
+            self._level = level
+            return
+        except KeyboardInterrupt:
+            caught[0] = 1
 
     def ioctl(self, request: int, flags: int) -> int:
         if request != _POLL:

@@ -6,6 +6,7 @@ import time
 from machine import Pin
 
 from wellhead.edge.agent.driver import Driver
+from wellhead.edge.micropython.ctrl_c import caught
 from wellhead.edge.micropython.drivers._pins import input_pin, on_edges
 from wellhead.edge.micropython.drivers._polled import Polled
 
@@ -40,10 +41,14 @@ class Pulses(Polled):
             self._pin = None
 
     def _edge(self, pin: Pin) -> None:
-        now = time.ticks_ms()
-        if not 0 <= time.ticks_diff(now, self._last) < self._lockout_ms:
-            self._last = now
-            self._edges = self._edges + 1 & _WRAP
+        try:
+            now = time.ticks_ms()
+            if not 0 <= time.ticks_diff(now, self._last) < self._lockout_ms:
+                self._last = now
+                self._edges = self._edges + 1 & _WRAP
+            return
+        except KeyboardInterrupt:
+            caught[0] = 1
 
     def held_up(self, length_ms: int, wrote_flash: bool) -> None:
         """The firmware has been busy until now. Edges that it may have dropped become a gap.
@@ -54,8 +59,7 @@ class Pulses(Polled):
         saw_edge = 0 <= time.ticks_diff(time.ticks_ms(), self._last) <= length_ms + 1
         if self._pin and ((wrote_flash and saw_edge) or sys.platform != "rp2"):
             now_us = self.now_us()
-            self.lost = self.lost[0] if self.lost else now_us - 1000 * (length_ms + 1), now_us
-            self.counters["overruns"] = self.counters.get("overruns", 0) + 1
+            self.lose(now_us - 1000 * (length_ms + 1), now_us, 1)
 
     def measure(self) -> "dict[str, Any]":
         edges = self._edges

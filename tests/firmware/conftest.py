@@ -1,4 +1,5 @@
 from contextlib import closing, suppress
+from pathlib import Path
 from subprocess import CalledProcessError
 
 import pytest
@@ -6,6 +7,16 @@ import pytest
 from tests.conftest import missing
 from tests.firmware.pico import Pico, firmware_folder
 from tests.firmware.site import BoardSite
+
+_FIRST = ("test_budget", "test_stack")
+
+
+def pytest_collection_modifyitems(items):
+    """Long tests go first, so that the workers end together. Other folders' tests stay put."""
+    places = [at for at, item in enumerate(items) if item.path.parent == Path(__file__).parent]
+    ours = sorted((items[at] for at in places), key=lambda item: item.path.stem not in _FIRST)
+    for at, item in zip(places, ours, strict=True):
+        items[at] = item
 
 
 def pytest_collection_finish():

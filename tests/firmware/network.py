@@ -1,13 +1,16 @@
 """What a Pico W's radio reaches: an access point, and a broker's end of MQTT, with real TLS."""
 
-import fcntl
+import atexit
+import shutil
 import ssl
+import tempfile
 from base64 import b64decode, b64encode
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
-from tests.firmware.pico import firmware_folder
-from wellhead.cloud.server import certificates
+from tests.firmware import seeded_tls
+from tests.firmware.pico import SEED
 
 HOST, HOST_NAME = "192.0.2.1", "broker.test"
 AIR = {
@@ -25,13 +28,9 @@ _CONNECT, _PUBLISH, _SUBSCRIBE, _PING, _DISCONNECT = 1, 3, 8, 12, 14
 
 @cache
 def certificate_folder():
-    """Kept between runs, because the flashed images hold its authority."""
-    folder = firmware_folder() / "certificates"
-    folder.mkdir(exist_ok=True)
-    with open(folder / "lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "server.crt").exists():
-            certificates.issue(folder, [HOST, HOST_NAME])
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    seeded_tls.issue(folder, [HOST, HOST_NAME], "trusted")
     return folder
 
 
@@ -164,8 +163,9 @@ class Session:
             return True
         self._in.write(data)
         try:
-            while plain := self.tls.read(1 << 16):
-                self._unread += plain
+            with seeded_tls.random_bytes((SEED, self._handle)):
+                while plain := self.tls.read(1 << 16):
+                    self._unread += plain
         except ssl.SSLWantReadError:
             return True
         except ssl.SSLError as error:

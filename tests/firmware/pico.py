@@ -4,9 +4,11 @@
         pico.adc_sine(26, hz=50, amplitude=0.25)
         assert pico.exec("print(6 * 7)") == "42"
 
-Its time moves only while it is run, so nothing depends on the machine's load.
+Its time moves only while it is run, so nothing depends on the machine's load. A test runs the same
+way each time, until WELLHEAD_SEED gives it other random bits and other moments.
 """
 
+import atexit
 import json
 import os
 import subprocess
@@ -20,6 +22,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 ROOT = Path(__file__).parents[2]
+SEED = int(os.environ.get("WELLHEAD_SEED", "1"))
 CORE_HZ = 125_000_000
 FULL_SCALE = 4095
 _FIRST_ADC_PIN = 26
@@ -43,6 +46,23 @@ def symbols(model):
     """Each function's address and name, in order."""
     rows = map(str.split, (firmware_folder() / f"{model}.symbols").read_text().splitlines())
     return [(int(row[0], 16), row[2]) for row in rows if len(row) == 3 and row[1] in "tTW"]
+
+
+# A new emulator spends seconds on compiling itself and the firmware, so the next board reuses it.
+_spare_emulators = []
+
+
+def _start_emulator():
+    command = ["node", Path(__file__).parent / "emulator/main.mjs", firmware_folder()]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    atexit.register(_end_emulator, process)
+    return process
+
+
+def _end_emulator(process):
+    if process.returncode is None:
+        process.kill()
+        process.communicate()
 
 
 class Serial:
@@ -78,11 +98,8 @@ class Pico:
         self.listeners = []  # each is called with the radio's events, "reset" and "off"
         self._until_ms = 0.0
         self._signals = {}
-        self._process = subprocess.Popen(
-            ["node", Path(__file__).parent / "emulator/main.mjs", firmware_folder()],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
+        self._process = _spare_emulators.pop() if _spare_emulators else _start_emulator()
+        self._is_in_step = True
         hooked = {name: at for at, name in symbols(model) if name == "gc_init"}
         self.command("make", {"seed": seed, "symbols": hooked, "heapBytes": heap_bytes})
         self.load_flash(flash or (firmware_folder() / f"{model}.bin").read_bytes())
@@ -95,8 +112,11 @@ class Pico:
         self.close()
 
     def close(self):
-        self._process.kill()
-        self._process.communicate()
+        process, self._process = self._process, None
+        if process and self._is_in_step:
+            _spare_emulators.append(process)
+        elif process:
+            _end_emulator(process)
 
     # Time and power
 
@@ -246,9 +266,11 @@ class Pico:
     # The emulator
 
     def command(self, *words):
+        self._is_in_step = False  # it stays so if a test's time runs out meanwhile
         reply = self._exchange(words)
         while "question" in reply:
             reply = self._exchange(self._answer(*reply["question"]))
+        self._is_in_step = True
         self.now_ms = reply["nanos"] / 1e6
         for name, text in reply["streams"].items():
             port = self.usb if name == "usb" else self.uart[int(name[-1])]

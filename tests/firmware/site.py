@@ -6,9 +6,11 @@ def test_light(site):
     site.run_until(lambda: site.rows("p", "dark"))
 """
 
+import random
+
 from tests.firmware.flashing import flashed_image
 from tests.firmware.network import AIR, HOST, Network, certificate_folder
-from tests.firmware.pico import BoardError, Pico
+from tests.firmware.pico import SEED, BoardError, Pico
 from wellhead.cloud.views.devices import device_view
 from wellhead.simulator.virtual.site import Site
 
@@ -22,6 +24,7 @@ class BoardSite(Site):
         self.boards = {}  # each Pico, and the site's time at its time 0
         self.parts = []  # each is called with `now_ms` before and after every step of the boards
         self.longest_step_ms = 50
+        self.chance = random.Random(SEED)
 
     def restart(self):
         super().restart()
@@ -47,14 +50,13 @@ class BoardSite(Site):
             (self.folder / name / path).write_text(content)
         return self.folder / name / f"{name}.toml"
 
-    def add_board(
-        self, name, tables="", model=None, heap_bytes=None, seed=0, prelude="", **options
-    ):
+    def add_board(self, name, tables="", model=None, heap_bytes=None, has_dma=True, **options):
         """Enroll it, flash it and power it on. It is a Pico W unless `tables` has [link]."""
         model = model or ("pico" if "[link]" in tables else "picow")
         file = self.enroll(name, tables, **options)
-        image = flashed_image(model, file, heap_bytes, prelude)
-        pico = self.join(Pico(model, image, heap_bytes, seed))
+        image = flashed_image(model, file, heap_bytes, has_dma)
+        self.run(self.chance.randrange(1000))  # windows end by the site's clock, not the board's
+        pico = self.join(Pico(model, image, heap_bytes, SEED))
         pico.file = file
         return pico
 

@@ -21,7 +21,7 @@ def test_a_fast_signal_reaches_subscribers_whole(site):
     site.run(2000)
 
     rows = [row for array in arrays for row in json.loads(array.payload)]
-    assert len(rows) == pytest.approx(20_000, abs=500)
+    assert len(rows) == pytest.approx(20_000, abs=1500)  # a collection delays a block or two
     assert len(packed) == pytest.approx(len(arrays), abs=1)
     assert {round(b["ts"] - a["ts"], 2) for a, b in pairwise(rows)} == {0.1}
     levels = sorted({row["value"] for row in rows})

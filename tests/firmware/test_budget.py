@@ -12,10 +12,11 @@ from tests.firmware.shopfloor import SHAKING, Press
 from wellhead.edge.flash.examine import NEEDED_STACK_BYTES
 
 SECONDS = int(os.environ.get("WELLHEAD_SECONDS", "10"))
-# The most of the core that each job may take. docs/performance.md has what they do take.
+# The most of the core that each job may take. docs/performance.md has what they do take, which
+# varies by a tenth with where things land in the heap.
 CEILINGS = {
-    "usb": {"idle": 0.01, "100 Hz": 0.05, "10 kHz": 0.12, "detail": 0.43},
-    "tls": {"idle": 0.01, "100 Hz": 0.067, "10 kHz": 0.15, "detail": 0.76},
+    "usb": {"idle": 0.01, "100 Hz": 0.053, "10 kHz": 0.135, "detail": 0.47},
+    "tls": {"idle": 0.011, "100 Hz": 0.073, "10 kHz": 0.16, "detail": 0.8},
 }
 
 

@@ -5,18 +5,15 @@ cycles, time or stack depth. Set WELLHEAD_SEED to try other instructions.
 """
 
 import json
-import os
 import subprocess
 from pathlib import Path
 
-from tests.firmware.pico import firmware_folder
-
-SEED = os.environ.get("WELLHEAD_SEED", "1")
+from tests.firmware.pico import SEED, firmware_folder
 
 
 def compare(check):
     script = Path(__file__).parent / "emulator/compare.mjs"
-    command = ["node", script, firmware_folder(), check, SEED]
+    command = ["node", script, firmware_folder(), check, str(SEED)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, f"seed {SEED}: {done.stderr}"
     return json.loads(done.stdout)

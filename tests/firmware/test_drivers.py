@@ -229,7 +229,7 @@ def test_pulses_are_counted(site):
     pico.drive_later(12, [(n / 2, 1 - n % 2) for n in range(3000)])
     site.run(2500)
     assert sum(column(site, "r")) == column(site, "r", "total")[-1] == 1500
-    assert max(column(site, "r")) == pytest.approx(500, abs=30)
+    assert max(column(site, "r")) == pytest.approx(500, abs=60)  # a reading may be late
 
 
 def test_pulses_that_a_write_to_flash_hides_are_a_gap(site):

@@ -1,12 +1,11 @@
 """The emulated Pico does what the other tests take for granted."""
 
 import json
-import sys
 
 import pytest
 
 from tests.firmware.devices import Registers
-from tests.firmware.flashing import run_on_port
+from tests.firmware.flashing import remote
 from tests.firmware.pico import BoardError, Pico
 
 STORAGE = (2048 - 1408) << 10
@@ -37,8 +36,14 @@ def test_an_error_on_the_board_is_raised_with_its_traceback(pico):
 
 
 def test_mpremote_reaches_it_through_a_port(pico):
-    command = [sys.executable, "-m", "mpremote", "connect", "{port}", "eval", "6 * 7"]
-    assert run_on_port(pico, command).stdout.strip() == "42"
+    assert remote(pico, "eval", "6 * 7").stdout.strip() == "42"
+
+
+def test_mpremote_that_gets_no_answer_fails_with_the_console(pico):
+    pico.start("import micropython, time; micropython.kbd_intr(-1); print('deaf'); time.sleep(99)")
+    pico.run(100)
+    with pytest.raises(BoardError, match=r"(?s)could not enter raw repl.*deaf"):
+        remote(pico, "eval", "6 * 7")
 
 
 def test_a_seed_repeats_a_run_and_each_boot_draws_new_numbers():

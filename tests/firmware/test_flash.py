@@ -1,11 +1,10 @@
 """`wellhead flash`, and a board's start and end, on the real firmware."""
 
 import re
-import sys
 
 import pytest
 
-from tests.firmware.flashing import flash, run_on_port
+from tests.firmware.flashing import flash, remote
 from tests.firmware.pico import Pico, firmware_folder
 
 LAMP = '[outputs.lamp]\ndriver = "gpio"\npin = 15\nsafe = false\n'
@@ -86,8 +85,13 @@ def test_the_agent_has_the_heap_that_flash_found_and_keeps_its_plan(site):
 
 
 def test_mpremote_may_take_its_time_and_leaves_the_outputs_safe(site):
+    """Its Ctrl-C comes during an erase, after which the firmware runs a timer's callback first."""
     pico = lit(site)
-    done = run_on_port(pico, [sys.executable, "-m", "mpremote", "connect", "{port}", "eval", "7"])
+    erases = pico.counts.erases
+    site.push("q", "all = n |> store")
+    site.longest_step_ms = 10
+    site.run_until(lambda: pico.counts.erases > erases)
+    done = remote(pico, "eval", "7")
     assert done.stdout.strip() == "7"
     pico.run(60_000)
     assert pico.counts.resets == 0 and pico.level(15) is False

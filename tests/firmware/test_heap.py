@@ -15,9 +15,6 @@ from wellhead.edge.flash.examine import NEEDED_STACK_BYTES
 
 SWAPS = int(os.environ.get("WELLHEAD_SWAPS", "20"))
 ESP32_BYTES = 112 << 10
-# An ESP32 has no DMA for its ADC.
-BY_TIMER = "from wellhead.edge.flash import sampling; sampling.has_dma = lambda target: False"
-ESP32 = {"heap_bytes": ESP32_BYTES, "prelude": BY_TIMER}
 GUIDE = (Path(__file__).parents[2] / "docs/boards.md").read_text()
 
 
@@ -57,18 +54,24 @@ def test_the_shop_floor_at_1_khz_runs_in_an_esp32s_heap(site):
     assert press.gaps(since_ms) == []
     assert len([t for t, _ in site.rows("p", "trend") if t > since_ms * 1000]) >= 8
     assert [row["active"] for _, row in site.rows("p", "shaking")] == [True]
-    # The lent detail is more than this heap keeps up with. Some arrives, and the trend comes back.
+    # The lent detail is more than this heap keeps up with, and may stop the policy before its
+    # first block. Some arrives at a later try, and the trend comes back when the operator has left.
     blocks = site.broker.capture("wellhead/blocks/+")
-    press.attend(3)
+    for _ in range(40):
+        if not blocks:
+            press.attend(1)
+    assert blocks, press.pico.console
+    site.run_until(lambda: press.heartbeat["plans"]["p"]["leases"] == {})
     since_ms = site.now_ms
-    site.run_until(lambda: site.rows("p", "trend")[-1][0] > since_ms * 1000)
-    assert blocks
+    site.run_until(lambda: site.rows("p", "trend")[-1][0] > since_ms * 1000, 60_000)
 
 
 def test_the_guides_example_runs_in_an_esp32s_heap(site):
     tables = re.search(r"( *\[streams\.light\].*?)```", GUIDE, re.DOTALL)[1]
     policy = re.search(r"echo '(dark = .*)' >", GUIDE)[1]
-    pico = site.add_board("shed", tables.replace('"LED"', "2"), **ESP32)
+    pico = site.add_board(
+        "shed", tables.replace('"LED"', "2"), heap_bytes=ESP32_BYTES, has_dma=False
+    )
     site.push("p", policy)
     for level in (0.1, 0.9, 0.1):
         pico.adc_level(26, level)

@@ -1,14 +1,10 @@
 """Power cuts and hangs lose no saved plan, and what they do lose is reported.
 
-Each test makes its cuts from a seed. `POWER_SEEDS=20` tries more.
+WELLHEAD_SEED=2 cuts at other moments.
 """
 
-import os
-import random
 import re
 from itertools import pairwise
-
-import pytest
 
 from tests.firmware.flashing import flash
 
@@ -35,15 +31,13 @@ def read():
     return 1
 """
 
-each_seed = pytest.mark.parametrize("seed", range(int(os.environ.get("POWER_SEEDS", 1))))
-
 
 class Shed:
     """A Pico W whose plan lights one of two lamps, which shows the plan without any network."""
 
-    def __init__(self, site, seed, tables="", files=None):
-        self.site, self.random = site, random.Random(seed)
-        self.pico = site.add_board("shed", DEVICE + tables, seed=seed, files=files)
+    def __init__(self, site, tables="", files=None):
+        self.site, self.random = site, site.chance
+        self.pico = site.add_board("shed", DEVICE + tables, files=files)
         self.pico.network.set(join_ms=200)
         self.pico.adc_level(LIGHT, 0.9)
         self.push("red")
@@ -118,9 +112,8 @@ class Shed:
         return len(holes)
 
 
-@each_seed
-def test_a_cut_during_a_push_leaves_the_old_plan_or_the_new(site, seed):
-    shed = Shed(site, seed)
+def test_a_cut_during_a_push_leaves_the_old_plan_or_the_new(site):
+    shed = Shed(site)
     writes = shed.count_writes(lambda: (shed.push("green"), shed.settle()))
     in_writes = 0
     for cut in range(4):
@@ -138,9 +131,8 @@ def test_a_cut_during_a_push_leaves_the_old_plan_or_the_new(site, seed):
     assert shed.check_gaps() >= 4
 
 
-@each_seed
-def test_cuts_during_a_boot_that_is_clearing_up_after_one(site, seed):
-    shed = Shed(site, seed)
+def test_cuts_during_a_boot_that_is_clearing_up_after_one(site):
+    shed = Shed(site)
     shed.push("green")
     shed.pico.cut_power_in_write(2, shed.random.random())
     assert shed.wait_for_cut(3000)
@@ -155,9 +147,8 @@ def test_cuts_during_a_boot_that_is_clearing_up_after_one(site, seed):
     assert shed.check_gaps()
 
 
-@each_seed
-def test_a_cut_while_an_alarm_is_saved_leaves_it_right_in_the_end(site, seed):
-    shed = Shed(site, seed)
+def test_a_cut_while_an_alarm_is_saved_leaves_it_right_in_the_end(site):
+    shed = Shed(site)
     shed.pico.adc_level(LIGHT, 0.1)
     writes = shed.count_writes(lambda: site.run(11_000))  # it saves at most every 10 s
     in_writes = 0
@@ -173,9 +164,8 @@ def test_a_cut_while_an_alarm_is_saved_leaves_it_right_in_the_end(site, seed):
     assert shed.check_gaps() >= 2
 
 
-@each_seed
-def test_a_cut_during_flash_is_mended_by_flashing_again_and_keeps_the_plan(site, seed):
-    shed = Shed(site, seed)
+def test_a_cut_during_flash_is_mended_by_flashing_again_and_keeps_the_plan(site):
+    shed = Shed(site)
     pico = shed.pico
 
     def flash_with(rate):
@@ -200,7 +190,7 @@ def test_a_cut_during_flash_is_mended_by_flashing_again_and_keeps_the_plan(site,
 
 def test_the_watchdog_brings_back_a_board_whose_loop_hangs(site):
     tables = '[streams.jam]\ndriver = "python"\nfile = "jam.py"\nrate = 1\n'
-    shed = Shed(site, 0, tables, {"jam.py": JAMMING})
+    shed = Shed(site, tables, {"jam.py": JAMMING})
     site.push("q", "r = jam |> store")
     site.run_until(lambda: site.rows("q", "r"))
     shed.pico.drive(JAM, True)

@@ -8,13 +8,20 @@ from pathlib import Path
 
 import pytest
 
+from tests.firmware.flashing import agent_files
 from tests.firmware.pico import Pico
 from wellhead.edge.flash import sampling
-from wellhead.edge.flash.image import build_image
 from wellhead.edge.flash.target import Target
 
 PICO = Target("Raspberry Pi Pico with RP2040", (1, 25, 0), "rp2", "armv6m", 192 << 10, 4)
 LAP = 4093  # a prime, so that a sample from another lap of the ring cannot pass for the right one
+SOFT_PINS = """
+import select
+from wellhead.edge.micropython.drivers import _pins
+_pins.on_edges = lambda pin, trigger, handler: pin.irq(handler, trigger)
+PIN = dict(pin=10, pull="down", edge="rising", rate=1, debounce_ms=0, invert=False)
+PIN["poller"] = select.poll()
+"""
 
 
 class Bench(Pico):
@@ -37,7 +44,7 @@ class Bench(Pico):
 
 @pytest.fixture(scope="module")
 def installed():
-    files = build_image(replace(PICO, heap_bytes=1 << 20))
+    files = agent_files(replace(PICO, heap_bytes=1 << 20))
     files["reader.py"] = Path(__file__).with_name("reader.py").read_bytes()
     with Bench() as pico:
         folders = sorted({str(up) for path in files for up in Path(path).parents[:-1]})
@@ -228,3 +235,28 @@ def test_a_timer_follows_a_drifting_clock(bench, without_dma, nudge_us):
     bench.exec(f"start(); run(5000, {nudge_us})")
     blocks = bench.entries("s", "block")
     assert len(slips(blocks, 40)) == 1 and holes(blocks) == bench.entries("s", "gap") == []
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "start()",
+        "from wellhead.edge.micropython import watchdog; watchdog.start()",
+        "make({'s': dict(PIN, driver='gpio')}); start()",
+        "make({'s': dict(PIN, driver='pulses')}); start()",
+    ],
+    ids=["adc", "watchdog", "gpio", "pulses"],
+)
+def test_a_callback_hands_on_a_ctrl_c_that_lands_in_it(bench, without_dma, setup):
+    """Pins queue their callbacks here, as on an ESP32."""
+    bench.open(s=100)
+    bench.exec(SOFT_PINS + setup)
+    bench.start("stall(1100); time.sleep_ms(100)")
+    bench.run(500)
+    bench.drive(10, True)
+    bench.usb.write(b"\x03")
+    assert bench.finish() == ""
+    bench.drive(10, None)
+    assert (
+        bench.exec("from wellhead.edge.micropython.ctrl_c import caught; print(caught[0])") == "1"
+    )

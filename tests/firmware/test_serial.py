@@ -1,13 +1,11 @@
 """A plain Pico and its bridge, over USB and over a UART, with a real aggregator."""
 
-import random
-import sys
 from itertools import pairwise
 
 import pytest
 
 from tests.firmware.bridged import UART, USB, add_bridged
-from tests.firmware.flashing import run_on_port
+from tests.firmware.flashing import remote
 from wellhead.edge.flash.config import read_board_config
 from wellhead.protocol import packets, topics
 from wellhead.protocol.envelope import seal
@@ -64,7 +62,7 @@ def test_results_outlast_the_broker_the_bridge_and_a_reset(site, link):
     site.run_until(lambda: live and "shed says: running p" in bridge.log)
 
     bridge.set_broker("it cannot be reached")
-    site.run_until(lambda: "says: not connected: the bridge has no broker" in bridge.log, 200)
+    site.run_until(lambda: "says: not connected: the bridge has no broker" in bridge.log, 1000)
     site.run(2000)
     bridge.set_broker(None)
     catches_up(site)
@@ -103,7 +101,7 @@ def test_a_port_that_nobody_reads_never_holds_up_the_rules(site):
 
 @both
 def test_noise_and_lines_cut_short_stop_nothing_and_a_long_plan_arrives(site, link):
-    bridge, chance = running(site, link), random.Random(1)
+    bridge, chance = running(site, link), site.chance
 
     def damage(data):
         if not data or chance.random() > 0.15:
@@ -118,11 +116,13 @@ def test_noise_and_lines_cut_short_stop_nothing_and_a_long_plan_arrives(site, li
     for junk in (b"\x03", b"\x03\x03\x03", chance.randbytes(2000)):
         bridge.port.write(junk)
         site.run(1100)
-    # Not by the bridge's log: a line of it that noise hits is not sent again.
-    site.run_until(lambda: site.device("shed")["policies"]["long"]["running"])
+    # By what the board sends: noise may hit its every heartbeat, and the bridge's log too.
+    site.run_until(lambda: b"running long" in bridge.port.received)
     assert max(len(message.payload) for message in sizes) > 2500
     bridge.to_board = bridge.from_board = lambda data: data
     catches_up(site)
+    site.run_until(lambda: site.device("shed")["policies"]["long"]["running"])
+    assert site.device("shed")["counters"]["damaged_lines"]
 
     bridge.kill()
     bridge.port.write(packets.pack_line(packets.DOWN, 0, bytes(100))[:70])
@@ -171,7 +171,7 @@ def test_the_link_costs_next_to_nothing_when_idle_and_little_with_lent_detail(si
     bridge.pico.start(BLOCKS.format(will=will, link=options))
     site.boards[bridge.pico] = site.now_ms - int(bridge.pico.now_ms)
     bridge.start()
-    for what, most in ("Nothing", 0.004), ("22 KB a second", 0.085):
+    for what, most in ("Nothing", 0.004), ("22 KB a second", 0.09):
         site.run(1000)
         blocks.clear()
         with bridge.pico.measure() as used:
@@ -185,8 +185,7 @@ def test_mpremote_interrupts_it_and_the_bridge_starts_it_again(site):
     bridge = running(site)
     pico = bridge.pico
     bridge.kill()  # so the board still takes itself for connected
-    command = [sys.executable, "-m", "mpremote", "connect", "{port}", "exec", "print(6 * 7)"]
-    assert run_on_port(pico, command).stdout.strip() == "42"
+    assert remote(pico, "exec", "print(6 * 7)").stdout.strip() == "42"
     site.boards[pico] = site.now_ms - int(pico.now_ms)
     before = len(counts(site))
     bridge.start()

@@ -105,6 +105,10 @@ class AlarmList:
                 self.unsure.add(found)
                 self.to_change(found).is_lost |= is_lost
 
+    def unsure_policies(self, device: str) -> list[str]:
+        alarms = self._by_device.get(device, {}).items()
+        return sorted({alarm.policy for found, alarm in alarms if found in self.unsure})
+
     def has_unsure(self, device: str, policy: str, rule: str) -> bool:
         """Whether a digest that agrees would settle any."""
         alarms = self._of_rule(device, policy, rule).items() if self.unsure else ()

@@ -78,6 +78,8 @@ def check_rows(plant: Plant, name: str, settled: int) -> Iterator[str]:
             got = found.get(record["lo"])
             if got == (t, record) or record["hi"] >= settled:
                 continue
+            if (by_us := span[0].unsaved_us) and (rule == "local" or got == (t + by_us, record)):
+                continue
             if got and got[1] == record and _is_an_estimate(rule, got[0], gaps):
                 continue
             if rule == "local" and _is_in_estimates(record, stored, gaps):

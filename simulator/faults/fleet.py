@@ -29,6 +29,10 @@ def _window(sample: Sample, earlier_us: int = 0) -> int:
 def _cut_into(machine: Machine, stored: set[int]) -> set[int]:
     """The windows that it made on another clock, or had open at a restart or a step."""
     found = {_window(s, by) for s in machine.samples if s.redated_us for by in (0, -_WINDOW_US)}
+    unsaved = [sample for sample in machine.samples if sample.unsaved_us]
+    found |= {
+        _window(s, by) for s in unsaved for by in (0, -s.unsaved_us, -s.unsaved_us - _WINDOW_US)
+    }
     saved = None  # the last sample of which its saved state knows
     for before, after in pairwise(machine.samples):
         saved = before if before.n in stored else saved

@@ -94,7 +94,7 @@ class Machine(Device):
         shifts = {frame[SHIFT] for frame in self.agent.outbox.frames}
         for sample in self._just_redated:
             if sample.redated_us not in shifts:  # it died before it had saved the correction
-                sample.redated_us = 0
+                sample.unsaved_us, sample.redated_us = sample.redated_us, 0
         self._just_redated.clear()
 
     def _tick_ms(self, now_ms: int) -> int:

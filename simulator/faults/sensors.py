@@ -23,6 +23,7 @@ class Sample:
     steady_ms: int
     stretch: int  # changes at each restart and each step of the device's clock
     redated_us: int = 0  # the correction that the first setting of that clock brought
+    unsaved_us: int = 0  # such a correction that was lost, though its frame may have left with it
 
 
 class Sensor(Driver):

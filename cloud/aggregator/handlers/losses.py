@@ -6,7 +6,7 @@ from typing import Any
 
 from wellhead.cloud.aggregator.deployment import Deployment
 from wellhead.cloud.aggregator.handlers import dating
-from wellhead.cloud.aggregator.handlers.standing import note_missing, note_overtaken
+from wellhead.cloud.aggregator.handlers.standing import ask_again, note_missing, note_overtaken
 from wellhead.cloud.aggregator.standing import OpenGap, Standing
 from wellhead.cloud.aggregator.state import State
 from wellhead.cloud.control.devices import Device
@@ -41,6 +41,7 @@ class Losses:
         if device.taken and frame.origin != next(reversed(device.taken)):
             self.close_all(device, but=STATE_LOST)  # a restart brings no plan back
             standing.shift_us = 0
+            ask_again(self._state, device.name)
         is_ahead = frame.progress_us > self._state.now_us + AHEAD_US
         if is_ahead or standing.shift_us:
             frame = self._redate(device, standing, message, frame, is_ahead)

@@ -54,6 +54,13 @@ def note_missing(
     tell(state, name)
 
 
+def ask_again(state: State, name: str) -> None:
+    """After a restart: it may have agreed to tell its alarms again, and not lived to."""
+    differing = [rule.partition(".")[0] for rule in state.standings.of(name).differences]
+    for policy in state.alarm_list.unsure_policies(name) + differing:
+        state.standings.want_restated(name, policy)
+
+
 def note_unknown(state: State, name: str, policy: str) -> None:
     """It runs a version that is not here, so it may not hold the alarms that are listed."""
     state.alarm_list.doubt(name, is_lost=True, policy=policy)

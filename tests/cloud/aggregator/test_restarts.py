@@ -195,3 +195,17 @@ def test_a_step_back_that_is_undone_leaves_a_good_row_current(site, device):
     device.heartbeat()
     device.frame()
     assert site.doubts("r") == [None]
+
+
+def test_a_device_that_dies_before_it_has_restated_its_alarms_is_asked_again(site, device):
+    site.run("a = s |> alarm when value > 5 |> store", "alarm")
+    device.frame(9)
+    device.seq += 3
+    device.frame(oldest=device.seq + 1)
+    for _ in range(2):
+        device.heartbeat()
+        [ask] = device.got("ask")
+        assert (ask["question"], ask["policy"]) == ("restate", "alarm")
+        device.send(device.sealed("answer", id=ask["id"], answer=None))
+        device.start_again()
+        device.frame(gaps=[gap("restart", None, 1000)])

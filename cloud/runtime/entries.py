@@ -5,6 +5,7 @@ from typing import Any
 
 from wellhead.cloud.runtime.version import VersionRuntime
 from wellhead.edge.engine.core import Lane
+from wellhead.edge.engine.indexes import Indexed
 from wellhead.edge.engine.lookups import Remember
 from wellhead.edge.engine.stage import Stage
 from wellhead.edge.engine.timing import Dedupe
@@ -35,6 +36,8 @@ def take_entries(engine: VersionRuntime, lane: Lane, is_leaving: Chosen) -> Stat
             taken[name] = {device: each for device, each in entries.items() if is_leaving(device)}
         else:
             taken[name] = _take(stage, entries, is_leaving)
+            if isinstance(stage, Indexed):
+                stage.prune(lane)
     return {name: entries for name, entries in taken.items() if entries}
 
 

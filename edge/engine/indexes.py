@@ -38,17 +38,17 @@ class Indexed(Stage):
     def keep_index(self, key: Any, entry: "Entry", index: Any) -> None:
         table = self._tables.setdefault(self.engine.lane, _Table())
         if len(table.by_key) >= table.prune_at:
-            self._prune()
+            self.prune(self.engine.lane)
         table.by_key[key] = entry, index
 
     def drop_index(self, key: Any) -> None:
         if table := self._tables.get(self.engine.lane):
             table.by_key.pop(key, None)
 
-    def _prune(self) -> None:
+    def prune(self, lane: "Lane") -> None:
         """Lets go of the indexes of entries that have been dropped or handed over."""
-        if table := self._tables.get(self.engine.lane):
-            state = self.state()
+        if table := self._tables.get(lane):
+            state = lane.state[self.id]
             table.by_key = {k: pair for k, pair in table.by_key.items() if state.get(k) is pair[0]}
             table.prune_at = len(table.by_key) * 9 // 8 + 1
 
@@ -63,4 +63,4 @@ class Indexed(Stage):
 
     def _sweep(self) -> None:
         super()._sweep()
-        self._prune()
+        self.prune(self.engine.lane)

@@ -6,8 +6,10 @@ import pytest
 
 from wellhead.cloud.language import compile_policy
 from wellhead.cloud.runtime import PolicyRuntime
+from wellhead.cloud.runtime.moving import take_out
 from wellhead.cloud.runtime.snapshots import restore_policy, save_policy
 from wellhead.edge.engine.core import Engine
+from wellhead.edge.engine.indexes import Indexed
 from wellhead.edge.engine.places import distance
 from wellhead.protocol import cbor
 from wellhead.simulator import Replay
@@ -317,3 +319,18 @@ def test_near_and_nearest_agree_with_a_scan_anywhere_on_the_globe(lat, lon):
         scan = sorted(apart[d] for d in apart if latest[d][2])[:3]
         assert [r["distance"] for r in replay.query("q", y=y, x=x)] == pytest.approx(scan, abs=1e-6)
     assert met > 600
+
+
+def test_a_device_that_is_handed_over_leaves_no_index_behind(monkeypatch):
+    monkeypatch.setattr(Indexed, "least", 1)
+    rule = "out = s |> by all |> take 9 |> by device |> window all {m: median(v)} |> store"
+    plant = Plant(rule)
+    for device in "ab":
+        plant.sense(device, 0.2, v=1)
+        plant.send(device, 1)
+    plant.runtime.tick(at(1))
+    engine = plant.runtime.newest
+    (stage,) = [stage for stage in engine.program.stages.values() if isinstance(stage, Indexed)]
+    assert set(stage._tables[engine.fleet].by_key) == {"a", "b"}
+    take_out(plant.runtime, "a".__eq__)
+    assert set(stage._tables[engine.fleet].by_key) == {"b"}

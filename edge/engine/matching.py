@@ -18,9 +18,11 @@ from wellhead.edge.engine.values import NEVER
 from wellhead.edge.engine.waiting import ALWAYS, ARRIVAL, Outline, Waiting
 
 if TYPE_CHECKING:
-    from wellhead.edge.engine.hints import Entry
+    from wellhead.edge.engine.hints import Entry, Record
 
-_VISITS_A_SLOT = 4  # a search that goes back more often lists the events that no box can rule out
+# Asking the index takes as long as trying this many events, or listing twice as many.
+_ASKING = 8
+_MOST_VISITS = 10_000  # then a search stops asking, so that its budget still bounds its time
 
 
 class _IndexedSearch(Search):
@@ -44,7 +46,8 @@ class _IndexedSearch(Search):
         """For each slot, the two arrivals between which its event must lie."""
         slots, span, index = self._slots, self._match.span, self._index
         start, end = max(self._window[0], self._since), self._window[1]
-        self._pin, self._pinned, self._given, self._listed = pin, pinned, {}, {}
+        self._pin, self._pinned, self._given = pin, pinned, {}
+        self._visits, self._listed = 0, {}
         if pinned:
             start, end = max(start, pinned[1] - span + 1), min(end, pinned[1] + span)
             self._given = {slots[pin]: index.outline.describe(slots[pin], pinned)}
@@ -99,9 +102,10 @@ class _IndexedSearch(Search):
         step, outline = self._slots[slot], self._index.outline
         self._visits += 1
         is_free = not outline.tests[step] and not outline.conditions.links[step]
-        if is_free and self._visits > _VISITS_A_SLOT * len(self._slots):
+        repays = len(self._index.pools[step].held) // (2 * _ASKING) if is_free else _MOST_VISITS
+        if self._visits > repays:
             if step not in self._listed:
-                self._listed[step] = list(self._offer(slot, 0, NEVER, {}, False))
+                self._listed[step] = list(self._offer(slot, 0, NEVER, self._given, False))
             events = self._listed[step]
             places = range(*(bisect_left(events, n, key=ARRIVAL) for n in (after + 1, before)))
             return map(events.__getitem__, reversed(places) if newest else places)
@@ -117,17 +121,19 @@ class _IndexedSearch(Search):
 
     def _look(self) -> None:
         self._looks += 1
-        self._budget -= self._looks % 16 == 0
 
     def _forbidden(self, no: int, after: int, before: int, until: Any, steps: Any) -> bool:
         linked, tests = self._match.code[LINKED + no], self._index.outline.tests[no]
         times = self._since, NEVER if until is None else until
         known = self._known((step, events[-1]) for step, events in enumerate(steps) if events)
+        self._looks, is_met = _ASKING, False
         for held in self._index.find(no, after, before, known, tests, times, False, self._look):
             self._look()
-            if not linked or linked(held.event[1], held.event[2], steps):
-                return True
-        return False
+            if is_met := not linked or bool(linked(held.event[1], held.event[2], steps)):
+                break
+        current = len(self._held) - self._index.count_before(self._since)
+        self._budget -= min(self._looks, current // 16)  # never more than without the index
+        return is_met
 
 
 class IndexedMatch(Indexed, Match):
@@ -154,7 +160,11 @@ class IndexedMatch(Indexed, Match):
             index = Waiting(self._outline, entry[2], bool(self.spec.get("override")))
             self.keep_index(key, entry, index)
         self._index = index
-        return self._index
+        return index
+
+    def push(self, t: int, record: "Record") -> None:
+        super().push(t, record)
+        self._index = None
 
     def _hold(self, key: Any, entry: "Entry", event: "Entry") -> None:
         index, events = self._turn_to(key, entry, bool(event[3] & self._seeking)), entry[2]

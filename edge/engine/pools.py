@@ -1,5 +1,6 @@
 """The events that wait for a step of a pattern, so arranged that few need a look. CPython only."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +47,7 @@ class Pool:
     def __init__(self) -> None:
         self.held: dict[int, Held] = {}  # by arrival
         self._root = _Group()
-        self._by_key: dict[tuple[int, Any], dict[int, Held]] = {}
+        self._by_key: dict[tuple[int, Any], list[int]] = {}  # arrivals, in order
 
     def box(self) -> Box | None:
         return self._root.measure() if self.held else None
@@ -64,7 +65,7 @@ class Pool:
             group.box = None
         group.members[arrival] = held
         for key in enumerate(held.keys):
-            self._by_key.setdefault(key, {})[arrival] = held
+            self._by_key.setdefault(key, []).append(arrival)
 
     def discard(self, arrival: int) -> None:
         held = self.held.pop(arrival, None)
@@ -79,8 +80,9 @@ class Pool:
                 del group.members[arrival >> shift]
             group.box, is_empty = None, not group.members
         for key in enumerate(held.keys):
-            del self._by_key[key][arrival]
-            if not self._by_key[key]:
+            arrivals = self._by_key[key]
+            del arrivals[bisect_left(arrivals, arrival)]
+            if not arrivals:
                 del self._by_key[key]
 
     def find(
@@ -92,12 +94,16 @@ class Pool:
         newest: bool,
     ) -> Iterator[Held]:
         """The events between two arrivals whose boxes pass. Those without `keys` may be missed."""
-        fewest = min([self._by_key.get(key, {}) for key in keys], key=len, default=self.held)
-        if not fewest or not may_hold(self._root.measure()):
+        lists = [self._by_key.get(key, []) for key in keys]
+        if len(self.held) <= _FEW:
+            lists.append(list(self.held))
+        if not all(lists) or not may_hold(self._root.measure()):
             return
-        if len(fewest) <= max(_FEW, len(self.held) // _FEW):
-            for arrival, held in _in_order(fewest, newest):
-                if after < arrival < before and may_hold(held.box):
+        fewest = min(lists, key=len, default=None)
+        if fewest and len(fewest) <= max(_FEW, len(self.held) // _FEW):
+            places = range(bisect_left(fewest, after + 1), bisect_left(fewest, before))
+            for place in reversed(places) if newest else places:
+                if may_hold((held := self.held[fewest[place]]).box):
                     yield held
             return
         shifts = (*_SHIFTS, 0)

@@ -2,12 +2,13 @@
 
 import json
 import sys
+import weakref
 from random import Random
 
 import pytest
 
 from tests.edge.engine.test_engine import SECOND, feed, start
-from wellhead.edge.engine import ranked
+from wellhead.edge.engine import matching, ranked
 from wellhead.edge.engine.indexes import Indexed
 from wellhead.protocol import cbor
 
@@ -117,6 +118,7 @@ def test_an_index_changes_no_row_count_or_saved_state(make, seeds, monkeypatch):
     monkeypatch.setattr(ranked, "BLOCK", 2)
     for seed in range(seeds):
         stage = make(Random(seed))
+        monkeypatch.setattr(matching, "_MOST_VISITS", 1000 if seed % 3 else 1)
         monkeypatch.setattr(Indexed, "least", NO_INDEX)
         wanted = outcome(stage, seed)
         monkeypatch.setattr(Indexed, "least", seed % 2 * 6)
@@ -135,10 +137,9 @@ def test_ranked_is_a_stable_sort(monkeypatch):
         assert repr([held.at(rank) for rank in range(held.size)]) == repr(sorted(items))
 
 
-def lines_run(stage, count):
-    """Of Python, for so many rows and then the time for all of them to expire."""
-    engine, rng, lines = start(f"out = s |> {stage} |> store"), Random(1), 0
-    events = [(n * 1000, {"id": n, "v": rng.random(), "e": n % 3}) for n in range(count)]
+def lines_of(work):
+    """How many lines of Python it runs."""
+    lines = 0
 
     def trace(*_):
         nonlocal lines
@@ -148,10 +149,17 @@ def lines_run(stage, count):
     before = sys.gettrace()
     sys.settrace(trace)
     try:
-        feed(engine, *events)
-        engine.advance(9000 * SECOND)
+        work()
     finally:
         sys.settrace(before)
+    return lines
+
+
+def lines_run(stage, count):
+    """For so many rows and then the time for all of them to expire."""
+    engine, rng = start(f"out = s |> {stage} |> store"), Random(1)
+    events = [(n * 1000, {"id": n, "v": rng.random(), "e": n % 3}) for n in range(count)]
+    lines = lines_of(lambda: (feed(engine, *events), engine.advance(9000 * SECOND)))
     assert engine.counters == {}
     return lines
 
@@ -172,6 +180,7 @@ def lines_run(stage, count):
         "match a(true) then no (id == a.id) within 1h {}",
         "match a(true) then b(v < 0) within 1h override id {}",
         "match a(true) then b(id == a.id) within 1h every 1h deferred {}",
+        "match a(e == 0) then no (e < 0) then b(e == 1) within 1h every 1h deferred {}",
     ],
 )
 def test_four_times_the_rows_take_about_four_times_the_work(stage, monkeypatch):
@@ -187,6 +196,31 @@ def test_a_search_that_boxes_cannot_help_is_still_cut_short(monkeypatch):
     assert engine.counters == {"searches_cut:out": 1}
 
 
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "6 b(e == 0 and w == a.w) then c(e == 1) within 1h where (a.w + c.w) % 1 > 2 last",
+        "no (w == a.w and (w + a.w) % 1 > 2) then b(e == 0) then c(e == 1) within 1h"
+        " where (a.w + b.w + c.w) % 1 > 2",
+    ],
+)
+def test_a_search_that_is_cut_short_takes_little_longer_with_an_index(middle, monkeypatch):
+    monkeypatch.setattr("wellhead.edge.engine.candidates.BUDGET", 3000)
+    monkeypatch.setattr(matching, "_MOST_VISITS", 300)
+
+    def lines(least):
+        monkeypatch.setattr(Indexed, "least", least)
+        engine = start(f"out = s |> match a(e == 0) then {middle} {{}} |> store")
+        feed(engine, *[(n, {"e": 0, "w": n % 9}) for n in range(900)])
+        last = 900, {"e": 1, "w": 0}
+        feed(engine, last)  # builds the index
+        found = lines_of(lambda: feed(engine, last))
+        assert engine.counters == {"searches_cut:out": 2}
+        return found
+
+    assert lines(64) < 1.5 * lines(NO_INDEX)
+
+
 def test_an_index_does_not_outlast_its_key(monkeypatch):
     monkeypatch.setattr(Indexed, "least", 1)
     engine = start("out = s |> by id |> window 1h every 1 {m: median(v)} |> store", (8, 8))
@@ -195,3 +229,13 @@ def test_an_index_does_not_outlast_its_key(monkeypatch):
     assert len(stage._tables[engine.home].by_key) <= 10
     engine.advance(90 * 86_400 * SECOND)
     assert not stage._tables[engine.home].by_key
+
+
+def test_nothing_keeps_the_events_of_a_device_that_is_forgotten(monkeypatch):
+    monkeypatch.setattr(Indexed, "least", 1)
+    engine = start("out = s |> match a(true) then b(v > a.v) within 1h {} |> store")
+    feed(engine, (0, {"v": 1}), (1, {"v": 1}))
+    (stage,) = engine.program.stages.values()
+    index = weakref.ref(stage.index_of("a", stage.entry("a")))
+    stage.forget("a")
+    assert index() is None

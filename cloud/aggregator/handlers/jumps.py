@@ -41,7 +41,7 @@ def follow(state: State, jump: Jump) -> list[Gap]:
     state.standings.set_former_back(moved)
     state.alarm_list.set_back(by_us)
     # Windows that closed at a wrong step forward may now close again.
-    before = [to - by for to, by in state.jumps if by > 0 and to > now_us + AHEAD_US]
+    before = [to - by for to, by in state.jumps if to - by <= now_us + AHEAD_US < to]
     reached = [now_us, *before[-1:]]
     for deployment in state.running():
         deployment.expires_us = deployment.expires_us and deployment.expires_us + by_us

@@ -122,6 +122,8 @@ class Losses:
         """The aggregator's clock has been. A gap that is open cannot begin in the future."""
         standing = self._state.standings.of(device.name)
         standing.shift_us, standing.late, standing.overdue = 0, {}, []
+        for found in [each for each in standing.open if each.reason == CLOCK]:
+            self._close(standing, found, 0)  # it stays with its rows, which keep their times
         for found in standing.open:
             for policy, gap in list(found.stored.items()):
                 if (from_us := moved(gap.from_t)) != gap.from_t:
@@ -154,9 +156,12 @@ class Losses:
             detail = "its clock was ahead, so the times of these rows are estimates"
             from_us = min(since_us, frame.first_us + standing.shift_us)
             self._open(device, standing, OpenGap(CLOCK, Scope(), from_us, detail, {}), frame)
-        reached_us = frame.progress_us + standing.shift_us  # a later estimate may be earlier
+        # A later estimate may be earlier.
+        first_us, reached_us = (t + standing.shift_us for t in (frame.first_us, frame.progress_us))
         for stored in (each.stored for each in standing.open if each.reason == CLOCK):
-            stored.update({p: g._replace(to_t=max(g.to_t, reached_us)) for p, g in stored.items()})
+            for policy, gap in stored.items():
+                from_us, to_us = min(gap.from_t, first_us), max(gap.to_t, reached_us)
+                stored[policy] = gap._replace(from_t=from_us, to_t=to_us)
         return read_frame(message | {"shift": message.get("shift", 0) + standing.shift_us})
 
     def _of_new_boot(

@@ -209,3 +209,12 @@ def test_a_device_that_dies_before_it_has_restated_its_alarms_is_asked_again(sit
         device.send(device.sealed("answer", id=ask["id"], answer=None))
         device.start_again()
         device.frame(gaps=[gap("restart", None, 1000)])
+
+
+def test_estimated_rows_stay_in_their_gap_when_the_clock_goes_back(site, device):
+    device.frame(1, shift=86_400_000_000)
+    [_, (t, _)] = site.history.rows("p", "r")
+    site.ms -= 3_600_000
+    site.wait(1000)
+    [found] = site.history.gaps("a", "p")
+    assert (found.reason, found.is_open) == ("clock", False) and found.from_t <= t <= found.to_t

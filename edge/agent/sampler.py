@@ -3,7 +3,10 @@
 from heapq import heapify, heappop, heappush
 
 from wellhead.edge.agent.health import Health
-from wellhead.protocol.platform import shortage
+from wellhead.protocol.platform import ON_BOARD, shortage
+
+if not ON_BOARD:
+    from wellhead.edge.agent.brake import Brake
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,6 +72,8 @@ class Sampler:
         self._are_apart = True  # no policy reads two streams
         self.is_patient = False  # every stream that is read waits to make long blocks
         self.overload: Any = None  # while the rules take longer than their samples last
+        if not ON_BOARD:
+            self._brake = Brake(settings.busy_ms, framer) if settings.busy_ms else None
 
     def _gather(self, policies: "dict[str, Policy]") -> None:
         self._asked = {policy: policy.demands() for policy in policies.values()}
@@ -199,12 +204,17 @@ class Sampler:
         if self.overload:
             self.overload.begin()
         for policy in stream.readers:
+            if not ON_BOARD and self._brake:
+                self._brake.begin(policy)
             if not is_block:
                 policy.call("push", name, samples[0], samples[1])
             elif not (self._shortcut and self._shortcut(policy, name, samples)):
                 policy.call("push_block", name, samples)
             if self.overload:
                 self.overload.fed(policy, name)
+            if not ON_BOARD and self._brake:
+                span = heard_us + 1, health.heard_us
+                stream.batch = 1 if self._brake.has_cut(policy, name, span) else stream.batch
         if busy_ms:
             self._weigh(stream, count, busy_ms() - began_ms, health.heard_us - heard_us)
         return count
@@ -212,7 +222,7 @@ class Sampler:
     def _weigh(self, stream: _Stream, count: int, cost_ms: int, span_us: int) -> None:
         turn_ms = self._settings.turn_ms
         if cost_ms > turn_ms:
-            stream.batch = max(1, count * turn_ms // cost_ms)
+            stream.batch = max(1, min(count, stream.batch) * turn_ms // cost_ms)
         elif 2 * cost_ms < turn_ms and count * 8 > stream.batch:
             stream.batch = min(2 * stream.batch, self._settings.poll_samples)
         more_us = 1000 * cost_ms - span_us

@@ -83,6 +83,8 @@ class Engine:
         self.behind: Any = ()  # devices for which no `while` may start
         self.met: set[str] = set()
         self.agenda: list[Any] = []
+        if not ON_BOARD:
+            self.while_in_time: Any = None  # may end a batch's events early
         self.on_action: Any = None  # told when `drain` begins, and each position that it runs
         self.unsettled: list[Any] = []  # a board's kernels that hold the state of a stage
         self._serial = 0

@@ -161,7 +161,11 @@ def run(engine: "Engine", stream: str, block: Block) -> None:
     readers = engine.program.readers[stream]
     start, stop = 0, len(block.samples)
     fickle = bool(engine.program.deciders) and any(map(_is_fickle, readers))
+    if not ON_BOARD:
+        slices = (engine.while_in_time or iter)(iter(range(start, stop)))
     while start < stop:
+        if not ON_BOARD and next(slices, None) is None:
+            break
         engine.advance(block.time(start))
         running = engine.running(stream)
         kernels = []

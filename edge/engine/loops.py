@@ -159,6 +159,8 @@ def run(
 ) -> None:
     """Runs (t, event) pairs, by a loop while one rule reads them and else by `general`."""
     lane = engine.home
+    if engine.while_in_time:
+        events = engine.while_in_time(events)
     readers = engine.program.readers.get(stream, ())
     gated = any(piece.gate for piece in readers)
     while True:

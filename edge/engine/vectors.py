@@ -273,7 +273,8 @@ class VectorKernel(Kernel):
             engine.rows.append(results)  # type: ignore[arg-type]
             return
         push, lane = piece.chain(index), engine.home
-        for t, record in results.events():
+        events = iter(results.events())
+        for t, record in engine.while_in_time(events) if engine.while_in_time else events:
             if table.timed:
                 engine.advance(t - 1)
                 engine.begin_deadlines(lane, t)

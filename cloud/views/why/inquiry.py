@@ -143,7 +143,7 @@ class Inquiry:
             finding = standing.of_device(self._aggregator, self._policy, device, now.us)
             if finding and finding.cause in ("pending", "backlog") and not is_late:
                 return None
-            finding = finding or self._driver_fault(chain[0])
+            finding = finding or self._driver_fault(chain[0]) or self._paused(chain)
         if finding := finding or self._closed_gate(chain, scene, at_hub, on_device=False):
             return finding
         self._watching = watch
@@ -177,6 +177,15 @@ class Inquiry:
         if fault := self._streams().get(source.name, {}).get("fault"):
             because = f"there is no input, since the driver of `{source.name}` has failed ({fault})"
             return Finding("no input", because)
+        return None
+
+    def _paused(self, chain: list[Flow]) -> Finding | None:
+        slow = self._aggregator.downlink.last_seen(self._device).report(self._policy).get("slow")
+        for flow in chain:
+            if flow.stream is None and flow.label in (slow or ()):
+                return Finding(
+                    "paused", f"`{flow.label}` cannot keep up with its samples, and is paused"
+                )
         return None
 
     def _streams(self) -> dict[str, Any]:

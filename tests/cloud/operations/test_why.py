@@ -273,3 +273,13 @@ def test_a_backlog_keeps_the_version_that_made_it(shop):
         found = trace_result(shop.aggregator, "p", "r", "a", stored)
         span_ms = found["inputs"]["to"] - found["inputs"]["from"]
         assert (found["number"], found["current"], span_ms) == expected
+
+
+def test_a_paused_rule_is_not_blamed_on_its_sensor(shop):
+    shop.push("q = fast |> map {value}\nr = q |> filter value < 0 |> store")
+    agent = shop.crowd.devices["a"].agent
+    agent.policies["p"].slow["q"] = "it cannot keep up", 10**12
+    agent.policies["p"].call("pause", "q", True)
+    shop.run(6000)
+    answer = shop.why()
+    assert answer["cause"] == "paused" and "`q` cannot keep up" in answer["sentence"]

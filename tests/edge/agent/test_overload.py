@@ -118,3 +118,28 @@ def test_a_stream_with_no_rate_is_judged_too_but_may_have_a_burst():
     assert machine.gaps == [] and machine.spent_ms == 3000
     machine.work(14_000)
     assert list(machine.status()["slow"]) == ["r"]
+
+
+@pytest.mark.parametrize(
+    "heavy",
+    [
+        "filter value > 2000 |> map {x: spend(100)}",
+        "window 2000 every 1 {m: mean(value)} |> map {x: spend(100)}",
+        "window 2ms {m: max(value)} |> filter m > 2000 |> map {x: spend(100)}",
+        "window 2ms {m: max(value)} |> filter m > 2000 |> map {x: spend(100)} |> filter x < 0\n"
+        "other = tick |> window 1s {x: mean(value)}",
+    ],
+    ids=["behind a filter", "once its window is full", "after windows", "beside another"],
+)
+def test_a_rule_that_turns_costly_within_a_batch_holds_up_no_other_policy_for_long(heavy):
+    machine = Machine()
+    machine.push(LIGHT)
+    machine.push(f"heavy = tick |> {heavy} |> filter x < 0 |> store", "q")
+    machine.work(1500)
+    machine.run(900, 900)
+    assert machine.spent_ms <= 600
+    machine.work(4000)
+    assert list(machine.status("q")["slow"]) == ["heavy"] and max(machine.turns_ms) <= 200
+    assert [(gap.reason, gap.policy) for gap in machine.gaps] == [("overrun", "q"), ("slow", "q")]
+    values = machine.column()[2:]
+    assert len(values) > 50 and values == list(range(values[0], values[-1] + 1, 100))

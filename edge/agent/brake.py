@@ -9,41 +9,39 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wellhead.edge.agent.framer import Framer
+    from wellhead.edge.agent.health import Health
     from wellhead.edge.agent.policy import Policy
 
-_LONGEST_MS = 400  # well short of the second after which outputs are held safe
-_LONG_STEPS = 3  # so that one, such as a large window's close, ends nothing
+_MOST_MS = 400  # besides its longest step, such as a large window's close
 
 
 class Brake:
     def __init__(self, busy_ms: Callable[[], int], framer: "Framer") -> None:
         self._busy_ms, self._framer = busy_ms, framer
-        self._ends_ms = self._long_steps = 0
+        self._ends_ms = self._longest_ms = 0
         self._is_on = False
 
     def begin(self, policy: "Policy") -> None:
         """Before the policy is given a batch."""
-        self._ends_ms, self._long_steps, self._is_on = self._busy_ms() + _LONGEST_MS, 0, False
+        self._ends_ms, self._longest_ms, self._is_on = self._busy_ms() + _MOST_MS, 0, False
         if policy.engine:
             policy.engine.while_in_time = self._while_in_time
 
-    def has_cut(self, policy: "Policy", stream: str, span: tuple[int, int]) -> bool:
+    def has_cut(self, policy: "Policy", stream: str, from_us: int, health: "Health") -> bool:
         """After it. A batch that was cut short is a gap."""
         if self._is_on and policy.engine:
             policy.journal = None  # which has the whole batch
             about = {"stream": stream, "policy": policy.name}
-            self._framer.lose("overrun", *span, about)
+            self._framer.lose("overrun", from_us + 1, health.heard_us, about)
         return self._is_on
 
     def _while_in_time(self, events: Iterator[Any]) -> Iterator[Any]:
-        busy_ms, ends_ms = self._busy_ms, self._ends_ms
+        busy_ms = self._busy_ms
         before_ms = busy_ms()
         for event in events:
-            now_ms = busy_ms()
-            if now_ms != before_ms:
-                self._long_steps += now_ms > before_ms + 1
-                before_ms = now_ms
-            if now_ms > ends_ms and self._long_steps >= _LONG_STEPS:
+            if (now_ms := busy_ms()) != before_ms:
+                self._longest_ms, before_ms = max(self._longest_ms, now_ms - before_ms), now_ms
+            if now_ms > self._ends_ms + self._longest_ms:
                 self._is_on = True
                 return
             yield event

@@ -29,7 +29,7 @@ class Overload:
         self._engines = {policy: policy.engine for policy in policies if policy.engine}
         self._limit_us = _BOARD_US if settings.board else _HOST_US
         self._costs: dict[tuple[Policy, str], int] = {}
-        self._strikes = 0
+        self.strikes = 0
         self._mark_ms = self._action_ms = 0
         for policy, engine in self._engines.items():
             engine.on_action = self._timer(policy, engine)
@@ -68,9 +68,9 @@ class Overload:
 
     def weigh(self, streams: "list[Any]", fell_further: bool) -> bool:
         """After each read. True once the device has caught up, or a rule has been paused."""
-        self._strikes += fell_further
+        self.strikes += fell_further
         debt_us = sum([stream.debt_us for stream in streams])
-        if debt_us and (debt_us < self._limit_us or self._strikes < _STRIKES or not self._costs):
+        if debt_us and (debt_us < self._limit_us or self.strikes < _STRIKES or not self._costs):
             return False
         for engine in self._engines.values():
             engine.on_action = None

@@ -212,9 +212,9 @@ class Sampler:
                 policy.call("push_block", name, samples)
             if self.overload:
                 self.overload.fed(policy, name)
-            if not ON_BOARD and self._brake:
-                span = heard_us + 1, health.heard_us
-                stream.batch = 1 if self._brake.has_cut(policy, name, span) else stream.batch
+            if not ON_BOARD and self._brake and self._brake.has_cut(policy, name, heard_us, health):
+                stream.batch = 1
+                self._suspect().strikes += 2  # so the next sample shows which rule it is
         if busy_ms:
             self._weigh(stream, count, busy_ms() - began_ms, health.heard_us - heard_us)
         return count
@@ -231,11 +231,17 @@ class Sampler:
         again = stream.debt_us > 5000 and more_us > 0
         stream.debt_us = max(0, stream.debt_us + more_us)
         if again and not self.overload:
+            self._suspect()
+        elif self.overload and self.overload.weigh(self._all, again):
+            self.overload = None
+
+    def _suspect(self) -> "Any":
+        if not self.overload:
             from wellhead.edge.agent.overload import Overload
 
             self.overload = Overload(self._settings, self._framer, list(self._asked))
-        elif self.overload and self.overload.weigh(self._all, again):
-            self.overload = None
+            self.overload.begin()
+        return self.overload
 
     def _waiting(self, t: int) -> "list[tuple[int, str]]":
         """When each stream that has samples by `t` is due. Every stream's health is judged."""

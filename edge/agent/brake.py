@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from wellhead.edge.agent.health import Health
     from wellhead.edge.agent.policy import Policy
 
-_MOST_MS = 400  # besides its longest step, such as a large window's close
+_MOST_MS = 200  # besides its longest step, such as a large window's close
 
 
 class Brake:

@@ -137,7 +137,7 @@ def test_a_rule_that_turns_costly_within_a_batch_holds_up_no_other_policy_for_lo
     machine.push(f"heavy = tick |> {heavy} |> filter x < 0 |> store", "q")
     machine.work(1500)
     machine.run(900, 900)
-    assert machine.spent_ms <= 800
+    assert machine.spent_ms <= 500
     machine.work(4000)
     assert list(machine.status("q")["slow"]) == ["heavy"] and max(machine.turns_ms) <= 200
     assert [(gap.reason, gap.policy) for gap in machine.gaps] == [("overrun", "q"), ("slow", "q")]

@@ -227,7 +227,8 @@ class Losses:
             self.gaps.append(self._whole(device, gap, frame))
         if gap.reason == "missing":
             detail = "later frames of the device are missing here, as after a restore"
-            note_missing(self._state, device.name, gap.to_us, detail)
+            until_us = max(gap.to_us, (device.progress_us or 0) + 1)  # its clock may have gone back
+            note_missing(self._state, device.name, until_us, detail)
             lasting = [fault.scope._replace(fields=None) for fault in standing.faults]
             lasting += [
                 Scope(g.stream, None, g.policy, g.rules) for g in frame.ongoing if g.is_open
@@ -311,6 +312,11 @@ class Losses:
         is_late = standing.missing and 0 < standing.missing.since_us - frame.progress_us < AHEAD_US
         for found in [each for each in standing.open if each.reason == STATE_LOST and not is_late]:
             if part := parts.get(found.scope.policy or ""):
+                if not found.stored:  # it has lasted through an unenrolment
+                    since_us = self._since_us(device)
+                    hit = self._hit(device, found.scope, frame, since_us, frame.progress_us + 1)
+                    for policy, rules in hit.items():
+                        self._begin(device, found, policy, rules, since_us)
                 first_us = part.results[0][2] if part.results else frame.progress_us
                 self._close(standing, found, min(first_us, frame.progress_us))
             elif found.scope.policy not in device.holds:

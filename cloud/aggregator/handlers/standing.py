@@ -46,7 +46,6 @@ def note_missing(
     state: State, name: str, until_us: int, detail: str, is_lost: bool = False
 ) -> None:
     """Whatever it said before may have been overtaken by something that is not here."""
-    until_us = max(until_us, (state.devices[name].progress_us or 0) + 1)  # clocks can go back
     state.standings.of(name).missing = Fault(MISSING, detail, until_us)
     state.alarm_list.doubt(name, is_lost)
     for policy in state.devices[name].holds:

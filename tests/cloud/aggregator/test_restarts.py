@@ -137,15 +137,18 @@ def test_time_passes_for_a_devices_windows_though_the_clock_went_back_in_its_abs
     assert site.values("w", "n", "w") == [1, 1]
 
 
-def test_a_lost_plan_is_still_a_gap_after_the_device_is_enrolled_anew(site, device):
+@pytest.mark.parametrize("is_back", [False, True])
+def test_a_lost_plan_is_still_a_gap_after_the_device_is_enrolled_anew(site, device, is_back):
     start_without(device, "p")
     device.frame(gaps=[gap("restart", None, 1000, plans=["q"])])
     site.aggregator.unenroll("a", "test", site.now)
     device.key = site.aggregator.enroll("a", {}, "test", site.now)
     site.wait(2000)
     device.heartbeat()
+    if is_back:
+        device.obey()
     device.frame()
-    assert spans(site)[-1] == ("state lost", 1000, 3000, True)
+    assert spans(site)[-1] == ("state lost", 1000, 3000, not is_back)
 
 
 def test_a_step_back_that_is_undone_leaves_an_absent_devices_windows_whole(site, device):

@@ -33,6 +33,8 @@ def _cut_into(machine: Machine, stored: set[int]) -> set[int]:
     found |= {
         _window(s, by) for s in unsaved for by in (0, -s.unsaved_us, -s.unsaved_us - _WINDOW_US)
     }
+    # An open window moves with a step, which no later sample shows if the sensor is silent.
+    found |= {t - t % _WINDOW_US + _WINDOW_US for t in machine.stepped_to_us}
     saved = None  # the last sample of which its saved state knows
     for before, after in pairwise(machine.samples):
         saved = before if before.n in stored else saved

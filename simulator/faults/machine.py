@@ -68,6 +68,7 @@ class Machine(Device):
         self.first_bit = 1 << number * (BITS + 3)
         self.bits = self.first_bit * ((1 << BITS) - 1)
         self.stretch = 0
+        self.stepped_to_us: list[int] = []
         self.sensors = {
             "s": Sensor(self, self.period_us, ["v"]),
             "t": Sensor(self, 1_000_000, ["n", "v", "bit"]),
@@ -117,6 +118,7 @@ class Machine(Device):
                         sample.redated_us = delta_us
                         self._just_redated.append(sample)
                 self.stretch += 1
+                self.stepped_to_us.append(clock.now_us)
             return delta_us
 
         vars(clock)["correct"] = watched
